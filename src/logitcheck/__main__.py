@@ -1,0 +1,3 @@
+from logitcheck.cli import main
+
+main(prog_name="logitcheck")

@@ -1,0 +1,1 @@
+"""Load, validate and generate cases."""

@@ -1,0 +1,95 @@
+"""Every invalid input, and every pair of them."""
+
+from itertools import combinations
+from math import inf, nan
+from typing import Any
+
+from logitcheck.dtypes import Dtype
+from logitcheck.names import FILTER_OPS, OPS, STEPS, Op
+
+from .axes import along
+from .family import Row, Rows, family, is_wide, long_row
+
+_BAD_FILTERS: dict[str, dict[str, Any]] = {
+    "top-k-negative": {"top_k": -1},
+    "top-p-zero": {"top_p": 0},
+    "top-p-negative": {"top_p": -0.5},
+    "top-p-above-one": {"top_p": 1 + 2**-52},
+    "top-p-nan": {"top_p": nan},
+    "min-p-negative": {"min_p": -1e-300},
+    "min-p-above-one": {"min_p": 1 + 2**-52},
+    "min-p-nan": {"min_p": nan},
+    "order-empty": {"order": ()},
+    "order-short": {"order": STEPS[:3]},
+    "order-repeats": {"order": (*STEPS[:3], "top_k")},
+    "order-long": {"order": (*STEPS, "top_k")},
+    "order-unknown": {"order": (*STEPS[:3], "typical_p")},
+    "top-p-zero-with-top-k-1": {"top_k": 1, "top_p": 0},
+}
+
+
+@family("", "Invalid input is accepted, or gets the wrong code.", OPS)
+def invalid(op: Op, dtype: Dtype) -> Rows:
+    yield Row("empty", [])
+    yield Row("temperature-zero", [1, 2], temperature=0)
+    for name, bad in {"nan": nan, "infinity": inf, "minus-infinity": -inf}.items():
+        yield Row(f"{name}-last", [1, 2, bad])
+        if is_wide(dtype):
+            yield Row(f"{name}-first", [bad, 1, 2], target=1)
+            yield Row(f"{name}-alone", [bad])
+            yield Row(f"{name}-inside-1025", long_row(1025, 0, (700, bad)))
+            yield Row(f"temperature-{name}", [1, 2], temperature=bad)
+    if op != "logsumexp":
+        yield Row("all-masked", [-inf, -inf], masked=True)
+    if op == "cross_entropy":
+        for target in (-1, -3, 3, 4, -100, 2**32):
+            yield Row(f"target-{target}".replace("--", "-minus-"), [1, 2, 3], target=target)
+    if not is_wide(dtype):
+        return
+    yield Row("empty-masked", [], masked=True)
+    yield Row("temperature-minus-zero", [1, 2], temperature=-0.0)
+    yield Row("temperature-negative", [1, 2], temperature=-1)
+    yield Row("temperature-zero-one-logit", [1], temperature=0)
+    yield Row("nan-masked", [-inf, nan, 1], masked=True, target=2)
+    yield Row("nan-among-masks", [-inf, nan, -inf], masked=True)
+    yield Row("infinity-masked", [1, inf], masked=True)
+    if op != "logsumexp":
+        yield Row("one-masked-alone", [-inf], masked=True)
+    if op in FILTER_OPS:
+        for name, settings in _BAD_FILTERS.items():
+            yield Row(name, [1, 2, 3], **settings)
+        yield Row("top-k-negative-one-logit", [1], top_k=-1)
+        yield Row("nan-outside-top-k", [3, 2, nan], top_k=1)
+
+
+@family("ERR-7", "The checks run in another order.", OPS)
+def error_order(op: Op, dtype: Dtype) -> Rows:
+    faults: dict[str, dict[str, Any]] = {
+        "empty": {"logits": []},
+        "temperature": {"temperature": -1},
+        "nan": {"logits": [1, nan]},
+        "all-masked": {"logits": [-inf, -inf], "masked": True},
+    }
+    if op == "cross_entropy":
+        faults["target"] = {"target": 5}
+    if op in FILTER_OPS:
+        faults["filter"] = {"top_k": -1}
+    for (first, one), (second, other) in combinations(faults.items(), 2):
+        if is_wide(dtype) and not one.keys() & other.keys():
+            yield Row(f"{first}-and-{second}", **({"logits": [1, 2]} | one | other))
+    yield Row("temperature-and-infinity", [inf, 1], temperature=0)
+
+
+@family("AXIS-2", "An invalid row is missed, or the first bad row decides the error.")
+def bad_row(op: Op, dtype: Dtype) -> Rows:
+    yield along("nan-in-the-last-row", [1, 2, 3, nan], (2, 2), 1)
+    if not is_wide(dtype):
+        return
+    yield along("minus-infinity-in-a-column", [1, 2, -inf, 4], (2, 2), 0)
+    yield along("masked-row-then-nan", [-inf, -inf, 3, nan], (2, 2), 1, masked=True)
+    if op != "logsumexp":
+        yield along("last-row-all-masked", [1, 2, -inf, -inf], (2, 2), 1, masked=True)
+        yield along("column-all-masked", [1, -inf, 2, -inf], (2, 2), 0, masked=True)
+    if op == "cross_entropy":
+        yield along("last-target", [1, 2, 3, 4, 5, 6], (2, 3), 0, target=(0, 1, 2))
+        yield along("target-then-nan", [1, 2, 3, nan], (2, 2), 1, target=(2, 0))

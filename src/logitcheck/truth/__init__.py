@@ -1,0 +1,1 @@
+"""Exact values and error bounds. Nothing here uses the reference."""

@@ -1,0 +1,55 @@
+"""Round Arb's balls to a dtype in one step. Going through float64 would round twice."""
+
+import math
+from typing import Any, Literal
+
+from logitcheck.dtypes import Dtype
+
+Ball = Any  # flint.arb, whose stubs leave out most mixed arithmetic
+
+
+class Unproved(Exception):
+    """The ball is too wide to decide. More precision will narrow it."""
+
+
+def nearest(value: Ball, dtype: Dtype) -> float:
+    """The correctly rounded value."""
+    if not value.is_finite():
+        raise Unproved
+    rounded = _round(value.lower(), dtype, "nearest")
+    if rounded != _round(value.upper(), dtype, "nearest"):
+        raise Unproved
+    return rounded
+
+
+def interval(value: Ball, bound: Ball, dtype: Dtype) -> tuple[float, float]:
+    """BND-1: the first and last values of the dtype within `bound` of `value`."""
+    low, high = value - bound, value + bound
+    if not (low.rad() + high.rad()) * 2.0**66 < bound:
+        raise Unproved
+    return _end(low.lower(), dtype, "up"), _end(high.upper(), dtype, "down")
+
+
+def _end(point: Ball, dtype: Dtype, direction: Literal["up", "down"]) -> float:
+    if abs(point) > dtype.largest:
+        return math.inf if point > 0 else -math.inf
+    return _round(point, dtype, direction)
+
+
+def _round(point: Ball, dtype: Dtype, direction: Literal["up", "down", "nearest"]) -> float:
+    mantissa, exponent = map(int, point.man_exp())
+    width = mantissa.bit_length()
+    last_place = max(exponent + width, 2 - dtype.max_exponent) - dtype.bits
+    shift = min(last_place - exponent, width + 2)  # a longer shift would round the same way
+    if shift <= 0:
+        units = mantissa << -shift
+    elif direction == "down":
+        units = mantissa >> shift
+    elif direction == "up":
+        units = -(-mantissa >> shift)
+    else:
+        odd = (mantissa >> shift) & 1
+        units = (mantissa + (1 << (shift - 1)) - 1 + odd) >> shift
+    if units.bit_length() + last_place > dtype.max_exponent + 1:
+        return math.inf if units > 0 else -math.inf
+    return math.ldexp(units, last_place)

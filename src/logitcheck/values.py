@@ -56,7 +56,10 @@ def shorten(array: Floats, like: Values) -> Values:
         short = _short(
             array,
             (pieces == 0).argmax(),
-            [(*entry[:3], (pieces == number).argmax()) for number, entry in enumerate(like["set"], 1)],
+            [
+                (*entry[:3], (pieces == number).argmax())
+                for number, entry in enumerate(like["set"], 1)
+            ],
         )
         if np.array_equal(expand(short), array):
             return short

@@ -1,15 +1,23 @@
 """Write vector files: the bundled suite, an expanded copy of it, or one case of a user's."""
 
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from msgspec import structs
+
+from logitcheck.dtypes import Floats
 from logitcheck.files import read_text, write_text
 from logitcheck.model import Case, Request
 from logitcheck.names import DTYPE_NAMES, Op
 from logitcheck.problems import CannotCheck
+from logitcheck.truth.kept import Ambiguous
 
 from . import vectorfile
 from .families import FAMILIES
-from .solving import solved
+from .families.family import DRAWS
+from .solving import content_name, rounded, solved
+from .validation import require_valid
 from .workers import in_parallel
 
 
@@ -52,6 +60,23 @@ def export(cases: list[Case], folder: Path) -> None:
         write_text(file, vectorfile.encode(members, expanded=True))
 
 
+def user_case(logits: Floats, settings: dict[str, Any], name: str | None, note: str) -> Case:
+    """`settings` are a request's; one that is None is left out."""
+    settings = {key: value for key, value in settings.items() if value is not None}
+    if settings["op"] == "sample":
+        settings = {"draws": DRAWS, "seed": 1} | settings
+    request = rounded(Request(logits=logits, **settings))
+    if np.isinf(request.logits[np.isfinite(logits)]).any():
+        raise CannotCheck(f"a logit is too large for {request.dtype}")
+    request = structs.replace(request, masked=bool((logits == -np.inf).any()))
+    if (request.target is None) == (request.op == "cross_entropy"):
+        raise CannotCheck("cross_entropy needs --target, and no other operation takes it")
+    try:
+        return solved("added", name or content_name(request), request, note, ())
+    except Ambiguous as reason:
+        raise CannotCheck(f"this case cannot be judged: {reason}") from None
+
+
 def add(cases: list[Case], file: Path) -> None:
     """Append to a vector file, which need not exist. A case that it holds already is left."""
     held = {case.id: case for case in (vectorfile.load([file]) if file.exists() else [])}
@@ -59,4 +84,6 @@ def add(cases: list[Case], file: Path) -> None:
         same = held.setdefault(case.id, case)
         if vectorfile.document(same.request) != vectorfile.document(case.request):
             raise CannotCheck(f"{file} has another case named {case.id}; choose another name")
-    write_text(file, vectorfile.encode(held.values()))
+    text = vectorfile.encode(held.values())
+    require_valid({file: text})
+    write_text(file, text)

@@ -1,11 +1,14 @@
 """Turn a request into a case: round its inputs to the dtype, and ask the oracle."""
 
+import hashlib
+
 from msgspec import structs
 
 from logitcheck.clauses import DEFINITIONS, ERRORS
 from logitcheck.model import Case, Request
 from logitcheck.truth.bounds import strict_only
 from logitcheck.truth.oracle import expect
+from logitcheck.values import expand
 
 
 def rounded(request: Request) -> Request:
@@ -33,6 +36,12 @@ def solved(family: str, name: str, request: Request, note: str, clauses: tuple[s
         request=request,
         expect=expected,
     )
+
+
+def content_name(request: Request) -> str:
+    """A name that the same input always gets."""
+    content = expand(request.logits).tobytes() + repr(request.settings()).encode()
+    return hashlib.sha256(content).hexdigest()[:12]
 
 
 def needs_strict(request: Request) -> bool:

@@ -1,5 +1,6 @@
 """Read and write vector files, in one canonical layout."""
 
+import functools
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,9 @@ from logitcheck.values import expand, plain
 
 FORMAT = 1
 DIGESTS = "SHA256SUMS"
+
+
+_fields = functools.cache(structs.fields)
 
 
 class _File(msgspec.Struct):
@@ -74,7 +78,7 @@ def require_unique(files: dict[Path, list[Case]]) -> None:
 def document(item: Any, *, expanded: bool = False) -> Any:
     """A case, or a part of one, as JSON values."""
     if isinstance(item, msgspec.Struct):
-        fields = ((field, getattr(item, field.name)) for field in structs.fields(item))
+        fields = ((field, getattr(item, field.name)) for field in _fields(type(item)))
         return {
             field.name: document(value, expanded=expanded)
             for field, value in fields

@@ -1,6 +1,7 @@
 """What a request must be answered with, in the form that vectors store."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -54,17 +55,19 @@ def expect(request: Request) -> Expect:
 
 
 def _intervals(request: Request, rows: Floats) -> Expect:
-    targets = [np.array([target]) for target in _targets(request)] or [None] * len(rows)
-    tables = [
-        solve(request.op, request.kind, row, request.temperature, GRADES, at)
-        for row, at in zip(rows, targets, strict=True)
-    ]
+    @cache  # an array of many rows repeats most of them
+    def table(row: bytes, target: int | None) -> Floats:
+        at = None if target is None else np.array([target])
+        return solve(request.op, request.kind, np.frombuffer(row), request.temperature, GRADES, at)
+
+    targets = _targets(request) or [None] * len(rows)
+    tables = [table(row.tobytes(), target) for row, target in zip(rows, targets, strict=True)]
 
     def stored(line: Floats) -> Values:
         flat = request.flat(line)
         return flat.item() if request.is_scalar else shorten(flat, request.logits)
 
-    result, *ends = map(stored, np.stack(tables, axis=1))
+    result, *ends = map(stored, np.array(tables).swapaxes(0, 1))
     return Expect(result=result, stable=Interval(*ends[:2]), strict=Interval(*ends[2:]))
 
 

@@ -26,6 +26,13 @@ class Screened:
     def wrong_rows(self) -> Iterator[int]:
         return iter(np.flatnonzero(self.wrong.any(axis=1)).tolist() if self.wrong.any() else ())
 
+    @np.errstate(all="ignore")
+    def shares(self) -> Floats:
+        """Of its bound, how much each row's worst answer uses. Above 1 exactly when it is wrong."""
+        shares = np.where(self.error == 0, 0, self.error / self.bound).max(axis=1)
+        failing = np.fmin(shares, np.inf).clip(1 + 2**-52)
+        return np.where(self.wrong.any(axis=1), failing, np.fmin(shares, 1))
+
 
 @np.errstate(all="ignore")  # whatever overflows is unsettled, and goes to Arb
 def screen(
@@ -39,17 +46,15 @@ def screen(
 ) -> Screened:
     """Whether each row has an answer outside its accepted interval, exactly as Arb would say.
 
-    `got` is already rounded to the dtype, with one line for each valid row. Once a row has one
-    wrong answer, its close calls are left unmarked.
+    `got` is already rounded to the dtype, with one line for each row. The rows are valid, and
+    none is wholly masked. Once a row has one wrong answer, its close calls are left unmarked.
     """
     terms = (PairedRows if dtype.name == "float64" else PlainRows)(rows, temperature, dtype)
     high, low = terms.result(op)
     expected = high if low is None else high + low
     bound = Bounds(terms, grade).of(op, expected if op == "softmax" else np.abs(expected))
-    masked = terms.masked
-    if op in ("logsumexp", "entropy"):
-        masked = None if masked is None else terms.count == 0
-    elif targets is not None:
+    masked = None if op in ("logsumexp", "entropy") else terms.masked
+    if targets is not None:
         at = np.arange(len(rows))[:, None], targets[:, None]
         high, expected, bound = high[at], expected[at], bound[at]
         low, masked = (None if each is None else each[at] for each in (low, masked))

@@ -43,7 +43,8 @@ def wide_rows(op: Op, dtype: Dtype) -> Rows:
     for n in (33, 1025) if is_wide(dtype) else (1025,):
         columns = long_row(2 * n, -2, (slice(1, None, 2), 800), (-2, 3), (1, 804))
         yield along(f"two-columns-of-{n}", columns, (n, 2), 0, target=(n - 1, 0))
-    for rows in (65,) if op == "cross_entropy" else (65, 1025, 65537)[: 2 + is_wide(dtype)]:
+    counts = (65, 1025, 65537) if dtype.name == "float32" else (65, 1025)  # past a GPU grid
+    for rows in counts[:1] if op == "cross_entropy" else counts:
         many = long_row(2 * rows, 0, (0, 1), (-1, 2))
         yield along(f"{rows}-rows", many, (rows, 2), 1)
         if rows < 2000:

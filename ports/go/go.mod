@@ -1,0 +1,3 @@
+module logitcheck
+
+go 1.22

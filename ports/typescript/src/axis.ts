@@ -1,0 +1,36 @@
+/** AXIS-1, AXIS-2: an operation on each row of a flat, row-major array. */
+
+import { type LogitError, errorCodes, isLogitError, logitError } from "./softmax.js";
+
+export function alongAxis(
+  logits: Float64Array,
+  shape: readonly number[],
+  axis: number,
+  operation: (row: Float64Array, index: number) => number | Float64Array,
+): Float64Array {
+  const length = shape.at(axis);
+  if (length === undefined || shape.reduce((a, b) => a * b, 1) !== logits.length) {
+    throw new RangeError("the shape and the axis do not fit the logits");
+  }
+  if (logits.length === 0) throw logitError("empty_logits", "there are no logits");
+  const stride = shape.slice(axis).reduce((a, b) => a * b) / length;
+  const rows = logits.length / length;
+  const rank = (error: LogitError) => errorCodes.indexOf(error.code);
+  const result = new Float64Array(logits.length);
+  let size = logits.length;
+  let first: LogitError | undefined;
+  for (let index = 0; index < rows; index++) {
+    const start = Math.floor(index / stride) * stride * length + (index % stride);
+    const row = new Float64Array(length).map((_, i) => logits[start + i * stride]);
+    try {
+      const answer = operation(row, index);
+      if (typeof answer === "number") [result[index], size] = [answer, rows];
+      else answer.forEach((value, i) => (result[start + i * stride] = value));
+    } catch (error) {
+      if (!isLogitError(error)) throw error;
+      if (!first || rank(error) < rank(first)) first = error;
+    }
+  }
+  if (first) throw first;
+  return result.slice(0, size);
+}

@@ -1,0 +1,1 @@
+"""Python programs that speak the wire: the reference, and any function."""

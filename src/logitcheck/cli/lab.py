@@ -1,0 +1,88 @@
+"""`logitcheck explain` and `logitcheck diagnose`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from logitcheck.files import write_text
+from logitcheck.problems import CannotCheck
+
+from . import options
+from .options import INPUT_FILE, OUTPUT
+
+if TYPE_CHECKING:
+    from logitcheck.dtypes import Floats
+
+
+def one_row(words: tuple[str, ...], row: int | None) -> "Floats":
+    """Numbers from the command line, or a row of the one file named there."""
+    import numpy as np
+
+    if len(words) == 1 and os.path.isfile(words[0]):
+        from logitcheck.cases.tables import read_row
+
+        return read_row(Path(words[0]), row)
+    if row is not None:
+        raise click.UsageError("--row goes with a file")
+    return np.array(options.numbers(words))
+
+
+@click.command(context_settings=options.NEGATIVE_NUMBERS)
+@click.argument("words", metavar="LOGITS...", nargs=-1)
+@click.option("--logits", "file", type=INPUT_FILE, help="The same as a file in place of LOGITS.")
+@click.option("--row", type=click.IntRange(0), help="Which row of a file that has several.")
+@click.option(
+    "--temperature", "-T", multiple=True, metavar="T", help="Repeat it to compare. Default: 1."
+)
+@click.option("--target", type=int, help="Show the loss for this candidate, counted from 0.")
+@options.filters
+@click.option("--html", type=OUTPUT, help="Write a self-contained temperature lab.")
+@options.no_download
+def explain(words: tuple[str, ...], file: Path | None, **given: Any) -> None:
+    """Work a softmax through, step by step.
+
+    LOGITS are numbers, or a file that `run --logits` reads. -inf is a mask.
+    """
+    from logitcheck.lab.explain import explain as explained
+    from logitcheck.lab.settings import Settings
+    from logitcheck.reference import LogitError
+
+    if bool(words) == bool(file):
+        raise click.UsageError("give logits or one file, as in: logitcheck explain 2.4 1.1 0.2")
+    words = words or (str(file),)
+    options.refuse_overwriting([given["html"]], [Path(words[0])] * os.path.isfile(words[0]))
+    logits = one_row(words, given["row"])
+    filters = {k: given[k] for k in ("top_k", "top_p", "min_p", "order") if given[k] is not None}
+    each = [Settings(t, **filters) for t in options.numbers(given["temperature"]) or [1.0]]
+    try:
+        click.echo(explained(logits, each, given["target"]))
+    except LogitError as error:
+        raise CannotCheck(f"{error} ({error.code})") from None
+    if given["html"]:
+        from logitcheck.lab.page import lab
+
+        page = lab(logits, each[0], given["target"], download=not given["no_download"])
+        write_text(given["html"], page)
+
+
+@click.command()
+@click.argument("before", type=INPUT_FILE)
+@click.argument("after", type=INPUT_FILE)
+@click.option("--json", type=OUTPUT, help="Write the causes and their figures as JSON.")
+def diagnose(before: Path, after: Path, json: Path | None) -> None:
+    """Find why the output changed between two captures of one prompt.
+
+    A capture is a JSON object with `logits`, and optionally `temperature`, `top_k`, `top_p`,
+    `min_p`, `order`, `tokens` and `engine`.
+    """
+    from logitcheck.lab import telling
+    from logitcheck.lab.captures import read_capture
+    from logitcheck.lab.diagnose import diagnose as diagnosed
+
+    options.refuse_overwriting([json], [before, after])
+    diagnosis = diagnosed(read_capture(before), read_capture(after))
+    click.echo(telling.as_text(diagnosis))
+    if json:
+        write_text(json, telling.as_json(diagnosis))

@@ -1,0 +1,100 @@
+"""`logitcheck vectors`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from logitcheck.names import DTYPE_NAMES, OPS
+from logitcheck.places import VECTORS
+from logitcheck.problems import CannotCheck
+
+from . import options
+from .options import INPUT, OUTPUT
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.group()
+def vectors() -> None:
+    """Validate, build, export or add vectors."""
+
+
+@vectors.command()
+@click.argument("paths", type=INPUT, nargs=-1)
+@click.option("--vectors", "more", type=INPUT, multiple=True, help="The same as a PATH.")
+def validate(paths: tuple[Path, ...], more: tuple[Path, ...]) -> None:
+    """Check the schema, the ids, the clause links and every stored value.
+
+    PATHS are files or folders. The default is the bundled vectors.
+    """
+    from logitcheck.cases import validation, vectorfile
+
+    paths = paths + more or (VECTORS,)
+    files = vectorfile.find(paths)
+    whole = any((path / vectorfile.DIGESTS).exists() for path in paths)
+    count = validation.validate(files, whole_spec=whole)
+    click.echo(f"{count:,} cases in {len(files):,} files are valid")
+
+
+@vectors.command()
+@click.argument("folder", type=_FOLDER, default=VECTORS)
+def build(folder: Path) -> None:
+    """Generate the suite with Arb, into FOLDER or over the bundled vectors."""
+    from logitcheck.cases import building
+
+    click.echo(f"wrote {building.build(folder):,} cases to {folder}")
+
+
+@vectors.command()
+@click.argument("folder", type=_FOLDER)
+@click.option("--vectors", "paths", type=INPUT, multiple=True, help="In place of the bundled ones.")
+@options.ops
+@options.dtypes
+@options.select
+def export(folder: Path, paths: tuple[Path, ...], **selectors: Any) -> None:
+    """Write the vectors with long rows in full, for use with no Python."""
+    from logitcheck.cases import building
+    from logitcheck.checks import sources
+
+    cases = [each.case for each in sources.vectors(paths, sources.Selection(**selectors)).batches()]
+    if not cases:
+        raise CannotCheck("the selectors match no case")
+    building.export(cases, folder)
+    click.echo(f"wrote {len(cases):,} cases to {folder}")
+
+
+@vectors.command(context_settings=options.NEGATIVE_NUMBERS)
+@click.argument("file", type=OUTPUT)
+@click.argument("logits", nargs=-1, required=True)
+@click.option("--op", type=click.Choice(OPS), default="softmax", show_default=True)
+@click.option("--dtype", type=click.Choice(DTYPE_NAMES), default="float64", show_default=True)
+@click.option("--temperature", type=float, default=1.0, show_default=True)
+@click.option("--target", type=int, help="For cross_entropy.")
+@options.filters
+@click.option("--draws", type=click.IntRange(1, 10**7), help="For sample. Default: 10000.")
+@click.option("--row", type=click.IntRange(0), help="Which row, if LOGITS is a file of several.")
+@click.option("--name", help="The id's third part. Default: a hash of the input.")
+@click.option("--note", default="A case added by a user.", help="What a failure would mean.")
+def add(
+    file: Path,
+    logits: tuple[str, ...],
+    row: int | None,
+    name: str | None,
+    note: str,
+    **settings: Any,
+) -> None:
+    """Add a case to the vector file FILE, with its true result and intervals.
+
+    LOGITS are numbers, or a file that `run --logits` reads. They are rounded to the dtype, and
+    -inf is a mask.
+    """
+    from logitcheck.cases import building
+
+    from .lab import one_row
+
+    case = building.user_case(one_row(logits, row), settings, name, note)
+    building.add([case], file)
+    click.echo(
+        f"added {case.id} to {file}" + f"; it expects {case.expect.error}" * bool(case.expect.error)
+    )

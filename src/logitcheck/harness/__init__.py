@@ -1,0 +1,1 @@
+"""Manifests, toolchains, builds, processes and the wire."""

@@ -1,0 +1,86 @@
+"""Build a port into the user's cache, unless the same content was built before."""
+
+import atexit
+import glob
+import hashlib
+import os
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from logitcheck.places import cache
+from logitcheck.problems import CannotCheck
+
+from . import groups
+from .manifest import Manifest
+from .toolchains import Tools, provide
+
+
+def built(folder: Path, manifest: Manifest, *, download: bool) -> tuple[list[str], dict[str, str]]:
+    """The command that runs the port, and its environment."""
+    if manifest.build and not manifest.sources:
+        # Nothing says what the build reads, so no earlier build can be trusted.
+        output = Path(tempfile.mkdtemp(dir=cache("builds")))
+        atexit.register(shutil.rmtree, output, ignore_errors=True)
+        tools = _build(folder, manifest, output, download)
+    else:
+        output = cache("builds") / _fingerprint(folder, manifest)
+        tools = _finished(output) or _build_once(folder, manifest, output, download)
+    return tools.command(_filled(manifest.run, output)), tools.environment()
+
+
+def _filled(command: list[str], output: Path) -> list[str]:
+    return [
+        part.replace("{python}", sys.executable).replace("{build}", str(output)) for part in command
+    ]
+
+
+def _fingerprint(folder: Path, manifest: Manifest) -> str:
+    digest = hashlib.sha256(msgspec.json.encode(manifest))
+    for pattern in manifest.sources:
+        names = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+        files = [name for name in names if (folder / name).is_file()]
+        if not files:
+            raise CannotCheck(f"{folder / 'port.toml'}: sources: {pattern} matches no file")
+        for name in files:
+            digest.update(os.fsencode(name) + hashlib.sha256((folder / name).read_bytes()).digest())
+    for toolchain in manifest.toolchain:  # another compiler gives another build
+        if program := shutil.which(toolchain.check[0]):
+            digest.update(f"{os.path.realpath(program)!a} {os.stat(program).st_mtime_ns}".encode())
+    return digest.hexdigest()[:20]
+
+
+def _finished(output: Path) -> Tools | None:
+    stamp = output / ".built"
+    tools = msgspec.json.decode(stamp.read_bytes(), type=Tools) if stamp.exists() else None
+    return tools if tools and all(map(os.path.isdir, tools.prefixes)) else None
+
+
+def _build_once(folder: Path, manifest: Manifest, output: Path, download: bool) -> Tools:
+    from filelock import FileLock
+
+    with FileLock(f"{output}.lock"):
+        if tools := _finished(output):  # by another run, while this one waited
+            return tools
+        shutil.rmtree(output, ignore_errors=True)
+        output.mkdir()
+        tools = _build(folder, manifest, output, download)
+        (output / ".stamp").write_bytes(msgspec.json.encode(tools))
+        (output / ".stamp").rename(output / ".built")
+        return tools
+
+
+def _build(folder: Path, manifest: Manifest, output: Path, download: bool) -> Tools:
+    tools = provide(manifest.toolchain, folder, download=download)
+    if manifest.build:
+        sys.stderr.write(f"building {folder}\n")
+    for step in manifest.build:
+        command = tools.command(_filled(step, output))
+        status, printed = groups.run(command, cwd=folder, env=tools.environment())
+        if status:
+            raise CannotCheck(f"the build failed: {shlex.join(command)}\n{printed[-4000:]}")
+    return tools

@@ -1,0 +1,96 @@
+"""The three ways to name a port, each ending in a command to start."""
+
+import shlex
+import sys
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+import msgspec
+
+from logitcheck.calling import CallOptions
+from logitcheck.names import BUNDLED_PORTS, Grade
+from logitcheck.places import PORTS
+from logitcheck.problems import CannotCheck
+
+from .builds import built
+from .manifest import Manifest, read_manifest
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: list[str]
+    cwd: Path | None = None
+    env: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Port:
+    """`arguments` name it again on a command line."""
+
+    label: str
+    arguments: list[str]
+    manifest: Manifest
+    folder: Path | None = None
+    is_function: bool = field(default=False, kw_only=True)
+
+    @property
+    def grade(self) -> Grade:
+        return self.manifest.grade
+
+    def launch(self, *, download: bool) -> Launch:
+        """Builds first, if need be."""
+        if self.folder is None:
+            return Launch(self.manifest.run)
+        argv, env = built(self.folder, self.manifest, download=download)
+        return Launch(argv, self.folder, env)
+
+
+def bundled(name: str) -> Port:
+    return Port(name, [name], read_manifest(PORTS / name), PORTS / name)
+
+
+def named(name: str) -> Port:
+    """A bundled port, or a folder with a port.toml."""
+    folder = Path(name).absolute()
+    if name in BUNDLED_PORTS:
+        if (folder / "port.toml").exists() and not folder.samefile(PORTS / name):
+            raise CannotCheck(
+                f"{name} is a bundled port and also a folder here. "
+                f"Write ./{name} for the folder, or {PORTS / name} for the bundled port."
+            )
+        return bundled(name)
+    if folder.name == "port.toml":
+        folder = folder.parent
+    if not (folder / "port.toml").is_file():
+        names = ", ".join(BUNDLED_PORTS)
+        raise CannotCheck(
+            f"{name} is neither a bundled port ({names}) nor a folder with a port.toml. "
+            "For a program use --cmd, and for a Python function --call."
+        )
+    manifest = read_manifest(folder)
+    return Port(manifest.name or folder.resolve().name, [name], manifest, folder)
+
+
+def command(line: str) -> Port:
+    try:
+        argv = shlex.split(line)
+    except ValueError as error:
+        raise CannotCheck(f"--cmd {line}: {error}") from None
+    if not argv:
+        raise CannotCheck("--cmd is empty")
+    return Port(line, ["--cmd", line], Manifest(run=argv))
+
+
+def function(target: str, options: CallOptions) -> Port:
+    arguments = ["--call", target]
+    for each in fields(options):
+        value = getattr(options, each.name)
+        if value != each.default and each.name not in ("dtypes", "path"):
+            flag = f"--{each.name.replace('_', '-')}"
+            text = ",".join(value) if isinstance(value, tuple) else str(value)
+            arguments += [flag] if value is True else [flag, text]
+    if "bfloat16" in options.dtypes:
+        arguments += ["--dtype", "bfloat16"]
+    settings = msgspec.json.encode(options).decode()
+    argv = [sys.executable, "-P", "-m", "logitcheck.adapters.function", target, settings]
+    return Port(target, arguments, Manifest(run=argv), is_function=True)

@@ -1,0 +1,140 @@
+"""A conversation with one port: send ahead, and find the case at fault when the port breaks."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from logitcheck.model import Batch, Breakdown, Hello, Reply
+from logitcheck.problems import CannotCheck
+
+from . import wire
+from .pipes import Broken, Pipes
+from .ports import Launch
+
+Answer = Reply | Breakdown
+
+MAX_RESTARTS = 40
+MAX_HANGS = 8
+MAX_SECONDS_LOST = 60  # to hangs and restarts, once there have been three
+_AHEAD_BYTES = 4 << 20
+_AHEAD_BATCHES = 1024
+
+
+@dataclass(slots=True)
+class _Sent:
+    batch: Batch
+    first_id: int
+    size: int
+    answers: list[Answer] = field(default_factory=list)
+
+
+class Session:
+    """`problems` collects what fails the run without belonging to a case."""
+
+    def __init__(self, launch: Launch, timeout: float, hello_timeout: float) -> None:
+        self._launch, self._timeout, self._hello_timeout = launch, timeout, hello_timeout
+        self._next_id = 1
+        self._restarts = self._hangs = 0
+        self._seconds_lost = 0.0
+        self.problems: list[str] = []
+        self._pipes: Pipes | None
+        self._pipes, self.hello = self._start()
+
+    def _start(self) -> tuple[Pipes, Hello]:
+        pipes = Pipes(self._launch)
+        try:
+            return pipes, wire.read_hello(pipes.lines(1, 1 << 20, self._hello_timeout)[0])
+        except Broken as broken:
+            hint = ". The port must print its hello first, and flush" * (broken.kind == "hang")
+            raise CannotCheck(_told("no hello", pipes.abandon(broken), hint)) from None
+
+    def exchange(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, list[Answer]]]:
+        """Each batch with its answers, which stop short once the port is given up."""
+        source = iter(batches)
+        window: deque[_Sent] = deque()
+        ahead = 0
+        while True:
+            if len(window) < _AHEAD_BATCHES // 2:  # refill in bursts, to write in few calls
+                while len(window) < 2 or (ahead < _AHEAD_BYTES and len(window) < _AHEAD_BATCHES):
+                    if (batch := next(source, None)) is None:
+                        break
+                    window.append(self._send(batch))
+                    ahead += window[-1].size
+                if self._pipes:
+                    self._pipes.flush()
+            if not window:
+                return
+            try:
+                self._receive(window[0])
+            except Broken as broken:
+                self._replay(window, self._restart(broken))
+            sent = window.popleft()
+            ahead -= sent.size
+            yield sent.batch, sent.answers
+
+    def _send(self, batch: Batch) -> _Sent:
+        first_id = self._next_id
+        if self._pipes is None:
+            return _Sent(batch, first_id, _AHEAD_BYTES)
+        self._next_id += len(batch)
+        parts = wire.request_lines(batch, first_id, self.hello)
+        self._pipes.send(*parts)
+        return _Sent(batch, first_id, sum(map(len, parts)))
+
+    def _receive(self, sent: _Sent) -> None:
+        answers, limit = sent.answers, wire.reply_limit(sent.batch)
+        while self._pipes and (missing := len(sent.batch) - len(answers)):
+            lines = self._pipes.lines(missing, limit, self._timeout)
+            for expected_id, line in enumerate(lines, sent.first_id + len(answers)):
+                answers.append(wire.read_reply(line, expected_id))
+
+    def _replay(self, window: deque[_Sent], first: Breakdown) -> None:
+        """A dying port loses the replies it had buffered, so only a lone case can be blamed."""
+        suspect = window[0].batch.ids[len(window[0].answers)]
+        recurred = False
+        for sent in window:
+            while self._pipes and (at := len(sent.answers)) < len(sent.batch):
+                alone = self._send(sent.batch.part(slice(at, at + 1)))
+                try:
+                    self._receive(alone)
+                except Broken as broken:
+                    alone.answers.append(self._restart(broken))
+                    recurred = True
+                sent.answers += alone.answers
+        if not recurred:
+            after = ". That did not recur when the cases were sent one at a time"
+            self.problems.append(_told(f"WIRE-4: at or after {suspect}", first, after))
+
+    def _restart(self, broken: Broken) -> Breakdown:
+        assert self._pipes
+        began, breakdown = time.monotonic(), self._pipes.abandon(broken)
+        self._pipes = None
+        if broken.kind == "hang":
+            self._hangs += 1
+            self._seconds_lost += self._timeout
+        slow = self._restarts >= 2 and self._seconds_lost > MAX_SECONDS_LOST
+        if slow or self._restarts >= MAX_RESTARTS or self._hangs > MAX_HANGS:
+            self.problems.append(f"WIRE-4: gave up on the port after {self._restarts} restarts")
+            return breakdown
+        self._restarts += 1
+        try:
+            self._pipes, _ = self._start()
+        except CannotCheck as reason:
+            self.problems.append(f"WIRE-4: the port did not start again: {reason}")
+        self._seconds_lost += time.monotonic() - began
+        return breakdown
+
+    def finish(self) -> None:
+        pipes, self._pipes = self._pipes, None
+        if pipes and (breakdown := pipes.finish(max(self._timeout, 5))):
+            self.problems.append(_told("WIRE-4: at the end of input", breakdown))
+
+    def kill(self) -> None:
+        if self._pipes:
+            self._pipes.kill()
+        self._pipes = None
+
+
+def _told(when: str, breakdown: Breakdown, after: str = "") -> str:
+    return f"{when}: {breakdown.detail}{after}\n{breakdown.stderr}".strip()

@@ -1,0 +1,53 @@
+"""Gate a function or a port from pytest. Until `conformance` is called, this imports nothing."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from logitcheck.checks.gate import Gate
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("logitcheck").addoption(
+        "--logitcheck-grade", choices=("stable", "strict"), help="judge every port at this grade"
+    )
+
+
+@pytest.fixture(scope="session")
+def logitcheck_gates() -> "Iterator[set[Gate]]":
+    """Stops the ports that conformance tests started."""
+    gates: set[Gate] = set()
+    yield gates
+    if problems := [problem for gate in gates for problem in gate.close()]:
+        pytest.fail("\n".join(problems), pytrace=False)
+
+
+def conformance(function: Callable[..., Any] | str | None = None, **settings: Any) -> Any:
+    """A test for each family of cases. Assign the result to a name that starts with `test`.
+
+    Give a function (or `"module:function"`), `port=` or `cmd=`. The other keywords are the options
+    of `logitcheck run`, with underscores: `op`, `dtype`, `select`, `grade`, `require`, `timeout`,
+    `vectors`, `known_failures`, `device` and the rest of `--call`'s.
+    """
+    from logitcheck.checks.gate import Gate
+    from logitcheck.problems import CannotCheck
+
+    try:
+        gate = Gate.of(function, **settings)
+    except CannotCheck as reason:
+        pytest.fail(f"logitcheck: {reason}", pytrace=False)
+
+    @pytest.mark.parametrize("family", gate.families)
+    def test(family: str, logitcheck_gates: set[Gate], pytestconfig: pytest.Config) -> None:
+        logitcheck_gates.add(gate)
+        outcome, message = gate.check(family, pytestconfig.getoption("logitcheck_grade"))
+        if outcome == "failed":
+            pytest.fail(message, pytrace=False)
+        if outcome == "known":
+            pytest.xfail(message)
+        if outcome == "skipped":
+            pytest.skip(message)
+
+    return test

@@ -1,0 +1,1 @@
+"""Terminal, JSON, JUnit, Markdown and HTML reports."""

@@ -1,0 +1,88 @@
+"""What every report shows: a table of ports by operation, and failures grouped by cause."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from logitcheck.clauses import titles
+from logitcheck.names import OPS
+from logitcheck.text import printable, printable_lines
+from logitcheck.verdicts.results import STATUSES, Failure, PortResult, Status
+
+
+@dataclass(frozen=True)
+class Group:
+    cause: str | None
+    failures: list[Failure]  # the smallest first
+
+    @property
+    def explanation(self) -> str:
+        return explanation(self.cause)
+
+
+def explanation(cause: str | None) -> str:
+    from logitcheck.verdicts.causes import CAUSES
+
+    return CAUSES[cause].explanation if cause else ""
+
+
+def groups(result: PortResult) -> list[Group]:
+    """The cause that explains most comes first. Failures with no cause follow, by clause."""
+    members = defaultdict(list)
+    for failure in result.failures:
+        if not failure.known:
+            members[failure.cause, None if failure.cause else failure.clauses[0]].append(failure)
+    found = [
+        Group(
+            cause, sorted(failures, key=lambda each: (not each.inputs, each.size, len(each.inputs)))
+        )
+        for (cause, _), failures in members.items()
+    ]
+    return sorted(found, key=lambda group: (group.cause is None, -len(group.failures)))
+
+
+def replayer(result: PortResult) -> Callable[[Failure], str]:
+    """An id holds nothing that a shell or a glob would act on."""
+    command = shlex.join(result.replay)
+    if not result.selectable:
+        return lambda failure: command
+    return lambda failure: f"{command} --select '{failure.id}'"
+
+
+def clause_of(failure: Failure) -> str:
+    return f"{failure.clauses[0]}: {titles()[failure.clauses[0]]}"
+
+
+def describe(failure: Failure, *, with_output: bool = True) -> list[str]:
+    """The lines between a failure's heading and its replay."""
+    lines = [printable(line) for line in (failure.inputs, failure.detail) if line]
+    if failure.output and with_output:
+        lines += [f"| {line}" for line in printable_lines(failure.output)[-15:]]
+    if failure.cause:
+        lines.append(f"likely cause: {explanation(failure.cause)}")
+    return lines
+
+
+def cell(counts: Counter[Status] | None) -> str:
+    if not counts or counts.total() == counts["skipped"]:
+        return "-"
+    ran = counts.total() - counts["skipped"]
+    return f"{'FAIL ' * bool(counts['failed'])}{counts['passed']}/{ran}"
+
+
+def overview(results: Sequence[PortResult]) -> list[list[str]]:
+    """A heading row, then each port's passed/run for each operation that some port ran."""
+    tallies = [result.tally("op") for result in results]
+    ops = [op for op in OPS if any(cell(tally.get(op)) != "-" for tally in tallies)]
+    return [["port", "grade", *ops, "verdict"]] + [
+        [printable(result.name), result.grade, *(cell(tally.get(op)) for op in ops), result.verdict]
+        for result, tally in zip(results, tallies, strict=True)
+    ]
+
+
+def totals_line(result: PortResult) -> str:
+    totals = result.totals
+    counts = [f"{totals[each]:,} {each}" for each in STATUSES if totals[each] or each != "known"]
+    reasons = "; ".join(f"{reason}: {n:,}" for reason, n in result.skips.most_common())
+    return printable(", ".join(counts) + f" ({reasons})" * bool(reasons))

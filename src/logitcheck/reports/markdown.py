@@ -1,0 +1,27 @@
+"""A summary for GitHub Actions."""
+
+import re
+from collections.abc import Sequence
+
+from logitcheck.verdicts.results import PortResult
+
+from .grouping import overview, totals_line
+from .terminal import findings
+
+
+def report(results: Sequence[PortResult]) -> str:
+    heading, *rows = overview(results)
+    lines = ["## logitcheck", ""]
+    lines += [f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading))]
+    lines += [f"| {' | '.join([_literal(name), *cells])} |" for name, *cells in rows]
+    for result, row in zip(results, rows, strict=True):
+        lines += ["", f"{_literal(row[0])}:", "", f"    {totals_line(result)}"]
+        lines += [
+            f"    {line}" for line in findings(result)
+        ]  # indented code cannot be closed early
+    return "\n".join(lines) + "\n\n"
+
+
+def _literal(text: str) -> str:
+    """As code, where GitHub makes no links or mentions, and with all punctuation escaped."""
+    return f"<code>{re.sub(r'[^A-Za-z0-9 ]', lambda found: f'&#{ord(found[0])};', text)}</code>"

@@ -1,0 +1,59 @@
+"""The report that a run prints."""
+
+from collections.abc import Sequence
+
+from logitcheck.text import columns, printable, printable_lines
+from logitcheck.verdicts.results import PortResult
+
+from .grouping import clause_of, describe, groups, overview, replayer, totals_line
+
+_GROUPS = 10
+_INDENT = " " * 6
+
+
+def report(results: Sequence[PortResult]) -> str:
+    table = overview(results)
+    lines = [*columns(table, left=(0, 1, len(table[0]) - 1)), ""]
+    lines += [
+        f"{printable(each.name)}: {totals_line(each)}"
+        for each in results
+        if each.entries or each.failures
+    ]
+    for result in results:
+        lines += findings(result)
+    # GitHub Actions obeys a log line that starts with :: or holds ##[.
+    safe = [f"'{line}" if line.lstrip().startswith("::") else line for line in lines]
+    return "\n".join(safe).replace("##[", "## [").rstrip()
+
+
+def findings(result: PortResult) -> list[str]:
+    lines, name, replay = [], printable(result.name), replayer(result)
+    found = groups(result)
+    for group in found[:_GROUPS]:
+        first, more = group.failures[0], len(group.failures) - 1
+        body = describe(first)
+        if not first.cause and (not result.selectable or first.clauses[0][:4] != "WIRE"):
+            body.append(f"about this case: {printable(first.note)}")
+        others = f"{more:,} more {'case fails' if more == 1 else 'cases fail'} this way.   "
+        body.append(f"{others * bool(more)}replay: {printable(replay(first))}")
+        lines += ["", f"FAIL  {name}  {first.id}      {clause_of(first)}"]
+        lines += [_INDENT + line for line in body]
+    if hidden := sum(len(group.failures) for group in found[_GROUPS:]):
+        lines += [
+            "",
+            f"{_INDENT}{hidden:,} more failures of {name} are listed by --json and --html.",
+        ]
+    for heading, notes in (("FAIL", result.problems), ("UNCHECKED", result.obstacles)):
+        for note in notes[:_GROUPS]:
+            first_line, *rest = printable_lines(note)
+            lines += [
+                "",
+                f"{heading}  {name}  {first_line}",
+                *(f"{_INDENT}| {each}" for each in rest),
+            ]
+        if len(notes) > _GROUPS:
+            lines += [
+                "",
+                f"{_INDENT}and {len(notes) - _GROUPS:,} more, listed by --json and --html.",
+            ]
+    return lines

@@ -1,0 +1,104 @@
+"""One answer fits many faults, so a cause is chosen by how much of an operation it explains."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from logitcheck.model import Request
+from logitcheck.names import FILTER_OPS
+
+from ..judge import Miss
+from ..results import Failure, PortResult
+from .arithmetic import ARITHMETIC
+from .cause import Cause
+from .evidence import Evidence
+from .replies import REPLIES
+from .sampling import SAMPLING
+
+CAUSES = {cause.name: cause for cause in (*REPLIES, *ARITHMETIC, *SAMPLING)}
+
+_SHARE = {"sharp": 0.4, "vague": 0.8}  # of the unexplained failures, to be named at all
+_NEARLY_BEST = 0.85  # of the best coverage, for an earlier cause to be preferred
+
+
+@np.errstate(all="ignore")
+def fitting(request: Request, miss: Miss) -> frozenset[str]:
+    """The causes that could give this answer."""
+    evidence = Evidence(request, miss)
+    if miss.comparison is None:
+        tried: tuple[Cause, ...] = REPLIES
+    elif request.op in FILTER_OPS:
+        tried = SAMPLING
+    else:
+        tried = ARITHMETIC
+    fits = []
+    for cause in tried:
+        if cause.fits(evidence):
+            if cause.strength == "direct":
+                return frozenset([cause.name])
+            fits.append(cause.name)
+    return frozenset(fits)
+
+
+def name_causes(result: PortResult) -> None:
+    if not result.failures:
+        return
+    passed = {entry.ids[0] for entry in result.entries if not entry.skip}
+    ran = passed | {failure.id for failure in result.failures}
+    by_op = defaultdict(list)
+    for failure in result.failures:
+        if failure.fits:
+            by_op[failure.op].append(failure)
+    for failures in by_op.values():
+        _choose(failures, passed, ran)
+
+    # A failure that was not examined follows its family, if the examined ones agree.
+    agreed = defaultdict(set)
+    for failure in result.failures:
+        if failure.fits is not None:
+            agreed[family_of(failure.id)].add(failure.cause)
+    for failure in result.failures:
+        if failure.fits is None and len(causes := agreed[family_of(failure.id)]) == 1:
+            (failure.cause,) = causes
+
+
+def family_of(case_id: str) -> tuple[str, str, str]:
+    op, family, _, dtype = case_id.split("/")
+    return op, family, dtype
+
+
+def _witness(name: str, failure: Failure) -> str:
+    op, _, dtype = family_of(failure.id)
+    return f"{op}/{CAUSES[name].witness}/{dtype}"
+
+
+def _choose(failures: list[Failure], passed: set[str], ran: set[str]) -> None:
+    left = []
+    for failure in failures:
+        fits = {name for name in failure.fits or () if _witness(name, failure) not in passed}
+        failure.cause = next((name for name in fits if CAUSES[name].strength == "direct"), None)
+        if failure.cause is None:
+            left.append((failure, fits))
+
+    fewest = 1  # a second cause needs more than a coincidence among the leftovers
+    while left:
+        counts = Counter(name for _, fits in left for name in fits)
+        worthy = [
+            name
+            for name, cause in CAUSES.items()
+            if counts[name] >= max(fewest, _SHARE.get(cause.strength, 1) * len(left))
+        ]
+        if not worthy:
+            return
+        best = max(counts[name] for name in worthy)
+        sharp = [name for name in worthy if CAUSES[name].strength == "sharp"]
+        chosen = next(n for n in sharp + worthy if counts[n] >= _NEARLY_BEST * best)
+        rivals = [name for name in sharp if counts[name] == counts[chosen]]
+        if len(rivals) > 1 and any(
+            CAUSES[name].witness and _witness(name, left[0][0]) not in ran for name in rivals
+        ):
+            return  # the case that would tell them apart was not run
+        for failure, fits in left:
+            if chosen in fits:
+                failure.cause = chosen
+        left, fewest = [each for each in left if each[0].cause is None], 5

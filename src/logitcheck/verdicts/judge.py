@@ -1,0 +1,208 @@
+"""The one judge: low <= got <= high, for every element of every answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from logitcheck.calling import RAISED
+from logitcheck.dtypes import Flags, Floats
+from logitcheck.model import Base64, Batch, Breakdown, Case, Expect, Reply, Request
+from logitcheck.names import SCALAR_OPS, Grade
+from logitcheck.truth.screen import screen
+from logitcheck.values import expand
+
+from .wording import number
+
+Kind = Literal["value", "draws", "shape", "error", "raised", "law", "crash", "hang", "malformed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    """Flat arrays of one length."""
+
+    got: Floats
+    expected: Floats
+    within: Floats
+    wrong: Flags
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    kind: Kind
+    detail: str
+    clause: str = ""  # if it is not the case's own
+    output: str = ""
+    comparison: Comparison | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Verdicts:
+    misses: dict[int, Miss]
+    shares: Sequence[float] = ()  # of its bound, for each measured answer's worst element
+
+
+def judge(
+    batch: Batch, answers: Sequence[Reply | Breakdown], grade: Grade, *, measure: bool = False
+) -> Verdicts:
+    request, error = batch.case.request, batch.case.expect.error
+    table = _table(request, answers) if len(answers) > 1 else None
+    if table is not None:
+        return judge_values(batch, table, grade, measure=measure)
+    read = [numbers(request, error, answer) for answer in answers]
+    misses = {index: each for index, each in enumerate(read) if isinstance(each, Miss)}
+    usable = {index: each for index, each in enumerate(read) if isinstance(each, np.ndarray)}
+    if not usable:
+        return Verdicts(misses)
+    places, rows = list(usable), list(usable.values())
+    table = rows[0][None] if len(rows) == 1 else np.array(rows)
+    part = batch.part(np.array(places)) if misses else batch
+    verdicts = judge_values(part, table, grade, measure=measure)
+    return Verdicts(misses | {places[i]: m for i, m in verdicts.misses.items()}, verdicts.shares)
+
+
+def judge_values(batch: Batch, table: Floats, grade: Grade, *, measure: bool = False) -> Verdicts:
+    """`table` has one line of the right length for each case."""
+    request = batch.case.request
+    if request.op == "sample":
+        miss = _judge_draws(batch.case, table[0])
+        return Verdicts({0: miss} if miss else {})
+    got = request.kind.round(table)
+    if batch.rows is None:
+        return _judge_stored(batch.case, got[0], grade, measure)
+    seen = screen(
+        request.op, request.kind, batch.rows, request.temperature, batch.targets, got, grade
+    )
+    misses = {
+        row: value_miss(
+            request, Comparison(got[row], seen.expected[row], seen.bound[row], seen.wrong[row])
+        )
+        for row in seen.wrong_rows()
+    }
+    return Verdicts(misses, seen.shares().tolist() if measure else ())
+
+
+def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> Floats | Miss | None:
+    """The result as a flat array, what is wrong with the reply, or None for the right error."""
+    if isinstance(answer, Breakdown):
+        clause = "WIRE-2" if answer.kind == "malformed" else "WIRE-4"
+        return Miss(answer.kind, answer.detail, clause, answer.stderr)
+    result, message = answer.result, (answer.message or "")[-4000:]
+    if (result is None) == (answer.error is None):
+        return Miss("malformed", "the reply must hold either result or error", "WIRE-2")
+    if answer.error == RAISED:
+        return Miss("raised", "the function raised an exception", output=message)
+    if answer.error != error:
+        got = "a result" if answer.error is None else f"error {answer.error[:80]}"
+        wanted = f"error {error}" if error else "a result"
+        return Miss("error", f"got {got}   expected {wanted}", output=message, error=answer.error)
+    if error:
+        return None
+    if isinstance(result, Base64):
+        if len(result.base64) % 8:
+            return Miss("malformed", "the base64 result is no whole number of float64s", "WIRE-2")
+        values = np.frombuffer(result.base64, "<f8")
+    else:
+        values = expand(result)
+    is_bare = isinstance(result, float | str)
+    if is_bare != request.is_scalar or len(values) != request.result_size:
+        got = "a bare number" if is_bare else f"an array of {len(values)}"
+        wanted = "a bare number" if request.is_scalar else f"an array of {request.result_size}"
+        return Miss("shape", f"got {got}   expected {wanted}", "WIRE-3")
+    return values
+
+
+def _judge_stored(case: Case, got: Floats, grade: Grade, measure: bool) -> Verdicts:
+    outcomes, origins = case.expect.outcomes or (case.expect,), None
+    if case.expect.outcomes:  # VEC-2: put each group of ties in the stored order
+        logits = expand(case.request.logits)
+        origins = np.empty(len(got), dtype=np.intp)
+        origins[np.argsort(logits, kind="stable")] = np.lexsort((-got, logits))
+        got = got[origins]
+
+    failed = []
+    for outcome in outcomes:
+        interval = outcome.interval(grade)
+        low, high = expand(interval.low), expand(interval.high)
+        inside = (low <= got) & (got <= high)
+        if inside.all():
+            shares = [_share(_compared(outcome, got, low, high, ~inside))] if measure else ()
+            return Verdicts({}, shares)
+        failed.append(_compared(outcome, got, low, high, ~inside))
+    nearest = min(failed, key=lambda each: np.count_nonzero(each.wrong))
+    if origins is not None:  # back to the port's own positions
+        back = np.argsort(origins)
+        nearest = Comparison(*(getattr(nearest, name)[back] for name in Comparison.__slots__))
+    return Verdicts({0: value_miss(case.request, nearest)}, [_share(nearest)] if measure else ())
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _compared(outcome: Expect, got: Floats, low: Floats, high: Floats, wrong: Flags) -> Comparison:
+    expected = expand(outcome.result)
+    within = np.where(got < expected, expected - low, high - expected)
+    within[np.isinf(expected)] = 0
+    return Comparison(got, expected, within, wrong)
+
+
+@np.errstate(all="ignore")
+def _share(compared: Comparison) -> float:
+    """Of its room, how much the worst element uses. Above 1 exactly when it is wrong."""
+    shares = np.abs(compared.got - compared.expected) / compared.within
+    if compared.wrong.any():
+        return float(np.fmin(shares[compared.wrong].max(), np.inf).clip(1 + 2**-52))
+    return float(np.nan_to_num(shares, nan=0).max().clip(0, 1))
+
+
+def value_miss(request: Request, compared: Comparison) -> Miss:
+    at = int(compared.wrong.argmax())
+    count = np.count_nonzero(compared.wrong)
+    got, expected = (number(each[at], request.kind) for each in (compared.got, compared.expected))
+    within = compared.within[at]
+    room = f", within {within:.2g}" if within > 0 else " at most" if within == 0 else ""
+    if within == 0 and (compared.expected[at] == 0 or np.isinf(compared.expected[at])):
+        room = " exactly" if not compared.got[at] < 0 or compared.expected[at] else " at least"
+    place = "" if request.is_scalar else f"   at index {at}"
+    others = f" and {count - 1:,} more" if count > 1 else ""
+    return Miss(
+        "value", f"got {got}   expected {expected}{room}{place}{others}", comparison=compared
+    )
+
+
+def _table(request: Request, answers: Sequence[Reply | Breakdown]) -> Floats | None:
+    """All the results at once, if each is plain JSON of the right shape."""
+    results = [each.result for each in answers if type(each) is Reply and each.error is None]
+    scalar = request.op in SCALAR_OPS
+    if len(results) != len(answers) or set(map(type, results)) != {float if scalar else list}:
+        return None
+    if not scalar and set(map(len, results)) != {request.size}:  # type: ignore[arg-type]
+        return None
+    return np.array(results, dtype=np.float64).reshape(len(answers), -1)
+
+
+def _judge_draws(case: Case, draws: Floats) -> Miss | None:
+    n, accepted = case.request.size, case.expect.counts
+    assert accepted
+    valid = (draws >= 0) & (draws < n) & (draws == np.floor(draws))
+    if not valid.all():
+        return Miss("draws", f"drew {draws[valid.argmin()]:g}, which is no index of {n}", "SAM-1")
+    counts = np.bincount(draws.astype(np.intp), minlength=n).astype(np.float64)
+    low, high = expand(accepted.low), expand(accepted.high)
+    compared = Comparison(
+        counts, (low + high) / 2, (high - low) / 2, (counts < low) | (counts > high)
+    )
+    total = f"times in {len(draws):,} draws"
+    if (removed := compared.wrong & (high == 0)).any():
+        at = removed.argmax()
+        detail = f"drew the removed index {at} {counts[at]:,.0f} {total}"
+        return Miss("draws", detail, "SAM-1", comparison=compared)
+    outside = [(f"index {i}", counts[i], low[i], high[i]) for i in compared.wrong.nonzero()[0][:1]]
+    for each in case.expect.ranges:
+        if not each.low <= (count := counts[each.start : each.stop].sum()) <= each.high:
+            outside.append((f"indexes {each.start} to {each.stop - 1}", count, each.low, each.high))
+    if not outside:
+        return None
+    what, count, least, most = outside[0]
+    detail = f"drew {what} {count:,.0f} {total}   expected {least:,.0f} to {most:,.0f}"
+    return Miss("draws", detail, "SAM-2", comparison=compared)

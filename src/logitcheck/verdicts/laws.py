@@ -1,0 +1,50 @@
+"""BND-8: the laws, checked on a port's own probabilities with no oracle."""
+
+import math
+
+import numpy as np
+
+from logitcheck.dtypes import Dtype, Floats
+
+from .judge import Miss
+
+
+def _sum_slack(n: int, dtype: Dtype) -> float:
+    return 4 * n * min(dtype.out, 2.0**-24) + (12 + 12 * math.log(n)) * dtype.out
+
+
+def _floor(dtype: Dtype) -> float:
+    return 2 * (dtype.subnormal if dtype.name == "float16" else dtype.tiny)
+
+
+def _exceeds(first: Floats, second: Floats, dtype: Dtype, slack: float) -> list[int]:
+    """The first index, if any, at which `first` is above `second` by more than rounding."""
+    surprise = -np.log(np.maximum(first, dtype.subnormal))
+    allowed = np.exp(slack + (16 + 8 * surprise) * dtype.out)
+    above = first > (second + _floor(dtype)) * allowed + _floor(dtype)
+    return [int(at) for at in np.flatnonzero(above)[:1]]
+
+
+def broken_alone(logits: Floats, p: Floats, dtype: Dtype) -> Miss | None:
+    """LAW-1, LAW-2 and LAW-5, on one answer."""
+    total = math.fsum(p)
+    slack, floors = _sum_slack(len(p), dtype), len(p) * _floor(dtype)
+    if not math.exp(-slack) - floors <= total <= math.exp(slack) + floors:
+        return Miss("law", f"the probabilities sum to {total!r}", "LAW-1")
+    rising = np.lexsort((-p, logits))  # within a tie, the largest answer first
+    for place in _exceeds(p[rising[:-1]], p[rising[1:]], dtype, slack):
+        i, j = rising[place], rising[place + 1]
+        tied = logits[i] == logits[j]
+        relation = "an equal" if tied else "a larger"
+        detail = f"index {i} got {p[i]}, but index {j}, with {relation} logit, got {p[j]}"
+        return Miss("law", detail, "LAW-2" if tied else "LAW-5")
+    return None
+
+
+def broken_between(p: Floats, again: Floats, dtype: Dtype, clause: str, change: str) -> Miss | None:
+    """LAW-3 or LAW-4, on two answers that should be the same."""
+    slack = 2 * _sum_slack(len(p), dtype)
+    for first, second in ((p, again), (again, p)):
+        for index in _exceeds(first, second, dtype, slack):
+            return Miss("law", f"index {index} got {p[index]}, but {again[index]} {change}", clause)
+    return None

@@ -1,0 +1,97 @@
+"""What a run found out about one port."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from logitcheck.names import Grade, Op
+
+Status = Literal["passed", "failed", "known", "skipped"]
+STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "skipped")
+
+
+@dataclass(slots=True)
+class Failure:
+    id: str
+    op: Op
+    clauses: tuple[str, ...]  # the first is the one to name
+    note: str
+    size: int
+    detail: str
+    output: str = ""
+    inputs: str = ""
+    fits: frozenset[str] | None = None  # the causes that could explain it; None if not examined
+    cause: str | None = None
+    known: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """Cases that passed together, or were skipped for one reason."""
+
+    ids: Sequence[str]
+    op: Op
+    clauses: tuple[str, ...]
+    skip: str = ""
+
+
+@dataclass
+class PortResult:
+    name: str
+    grade: Grade
+    replay: list[str]  # the command that runs this port on these cases again
+    selectable: bool = True  # whether `replay` takes --select
+    entries: list[Entry] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # these fail the run
+    obstacles: list[str] = field(default_factory=list)  # these prevent a verdict
+    # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).
+    shares: Counter[tuple[Op, int, int]] = field(default_factory=Counter)
+
+    @property
+    def exit_status(self) -> int:
+        if self.problems or not all(failure.known for failure in self.failures):
+            return 1
+        return 2 if self.obstacles else 0
+
+    @property
+    def verdict(self) -> str:
+        return ("conforms", "fails", "unchecked")[self.exit_status]
+
+    def tally(self, by: Literal["op", "clause", "all"] = "all") -> dict[str, Counter[Status]]:
+        """Counts of cases. A case counts under each clause that it tests."""
+        tallies: dict[str, Counter[Status]] = {"all": Counter()} if by == "all" else {}
+
+        def count(item: Entry | Failure, status: Status, cases: int) -> None:
+            for key in item.clauses if by == "clause" else [item.op if by == "op" else "all"]:
+                if key not in tallies:
+                    tallies[key] = Counter()
+                tallies[key][status] += cases
+
+        for entry in self.entries:
+            count(entry, "skipped" if entry.skip else "passed", len(entry.ids))
+        for failure in self.failures:
+            count(failure, "known" if failure.known else "failed", 1)
+        return tallies
+
+    @property
+    def totals(self) -> Counter[Status]:
+        return self.tally()["all"]
+
+    @property
+    def skips(self) -> Counter[str]:
+        reasons: Counter[str] = Counter()
+        for entry in self.entries:
+            if entry.skip:
+                reasons[entry.skip] += len(entry.ids)
+        return reasons
+
+    def passed_ids(self) -> Iterator[str]:
+        return (each for entry in self.entries if not entry.skip for each in entry.ids)
+
+
+def exit_status(results: Sequence[PortResult]) -> int:
+    """A failure outranks a port that could not be checked."""
+    statuses = {result.exit_status for result in results}
+    return 1 if 1 in statuses else max(statuses, default=2)

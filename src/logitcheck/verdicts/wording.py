@@ -1,0 +1,48 @@
+"""Numbers and inputs as a failure shows them."""
+
+import math
+
+import numpy as np
+
+from logitcheck.dtypes import Dtype, Floats
+from logitcheck.model import Request
+from logitcheck.values import expand, spell
+
+_SHOWN = 9
+
+
+def number(value: float, dtype: Dtype | None = None) -> str:
+    """The shortest digits that identify the value: as a float32, if the dtype fits in one."""
+    if not math.isfinite(value):
+        return str(spell(value))
+    narrow = dtype and dtype.name != "float64" and abs(value) <= dtype.largest
+    return str(np.float32(value) if narrow else float(value)).removesuffix(".0")
+
+
+def row(values: Floats, dtype: Dtype) -> str:
+    """A list in which `n × v` is v repeated n times."""
+    if len(values) <= _SHOWN:
+        return f"[{', '.join(number(value, dtype) for value in values.tolist())}]"
+    starts = [0, *(np.flatnonzero(values[1:] != values[:-1])[:_SHOWN] + 1).tolist(), len(values)]
+    parts = [
+        f"{stop - start} × " * (stop - start > 1) + number(values[start], dtype)
+        for start, stop in zip(starts[:_SHOWN], starts[1:], strict=False)
+    ]
+    more = f", … {len(values):,} in all" if len(starts) > _SHOWN + 1 else ""
+    return f"[{', '.join(parts)}{more}]"
+
+
+def inputs(request: Request) -> str:
+    parts = [f"logits {row(expand(request.logits), request.kind)}"]
+    for name, value in request.settings().items():
+        if name == "temperature":
+            parts += [f"temperature {number(request.temperature, request.kind)}"] * (value != 1)
+        elif name == "masked":
+            parts.append("masked")
+        elif isinstance(value, list):
+            parts.append(
+                f"{name} [{', '.join(map(str, value[:_SHOWN]))}{', …' * (len(value) > _SHOWN)}]"
+            )
+        elif name not in ("op", "dtype"):
+            parts.append(f"{name} {value}")
+    return "   ".join(parts)

@@ -9,10 +9,9 @@ using namespace logitcheck;
 using nlohmann::json;
 
 static Filters read_filters(const json& request) {
-  return {request.value("top_k", std::int64_t{0}),
-          wire::read_number(request.value("top_p", json(1))),
-          wire::read_number(request.value("min_p", json(0))),
-          request.value("order", Filters{}.order)};
+  return {
+      request.value("top_k", std::int64_t{0}), wire::read_number(request.value("top_p", json(1))),
+      wire::read_number(request.value("min_p", json(0))), request.value("order", Filters{}.order)};
 }
 
 static json answer(const json& request) {

@@ -43,9 +43,7 @@ class Dtype:
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.name == "bfloat16":
-            import ml_dtypes
-
-            return np.dtype(ml_dtypes.bfloat16)
+            import ml_dtypes  # noqa: F401 - it teaches NumPy the name
         return np.dtype(self.name)
 
     def round(self, values: ArrayLike) -> Floats:

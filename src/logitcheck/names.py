@@ -14,7 +14,7 @@ GRADES: tuple[Grade, ...] = get_args(Grade)
 
 SCALAR_OPS = ("logsumexp", "cross_entropy", "entropy")
 FILTER_OPS = ("filter", "sample")
-STEPS = ("temperature", "top_k", "top_p", "min_p")
+STEPS: tuple[str, ...] = ("temperature", "top_k", "top_p", "min_p")
 ENGINE_ORDERS = {
     "transformers": STEPS,
     "vllm": ("temperature", "min_p", "top_k", "top_p"),

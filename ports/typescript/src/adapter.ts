@@ -37,7 +37,10 @@ function answer(request: Request): unknown {
   const operation = (row: Float64Array, index: number) =>
     op === "cross_entropy"
       ? crossEntropy(row, Array.isArray(target) ? target[index] : target, options)
-      : { softmax, log_softmax: logSoftmax, logsumexp: logSumExp, entropy, filter }[op](row, options);
+      : { softmax, log_softmax: logSoftmax, logsumexp: logSumExp, entropy, filter }[op](
+          row,
+          options,
+        );
   const result = shape ? alongAxis(logits, shape, request.axis, operation) : operation(logits, 0);
 
   const spell = (value: number) => (Number.isFinite(value) ? value : String(value)); // not null

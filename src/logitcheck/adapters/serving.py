@@ -60,7 +60,8 @@ def _reply(request: Incoming, answer: Answer) -> dict[str, Any]:
     packed = request.logits.base64 if isinstance(request.logits, Base64) else None
     logits = np.array(request.logits, float) if packed is None else np.frombuffer(packed, "<f8")
     try:
-        result = np.asarray(answer(request, logits.reshape(request.shape or -1)))
+        decoded = msgspec.structs.replace(request, logits=logits)
+        result = np.asarray(answer(decoded, logits.reshape(request.shape or -1)))
     except LogitError as error:
         return {"error": error.code, "message": str(error)}
     except Refusal as refusal:

@@ -154,5 +154,5 @@ def exact_shift(request: Request) -> Floats | None:
             for z, result in set(zip(finite, moved, strict=True))
         )
         if origin and exact:
-            return logits - origin  # type: ignore[no-any-return]
+            return logits - origin
     return None

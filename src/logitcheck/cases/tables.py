@@ -1,4 +1,4 @@
-"""Users' arrays of logits, from .npy, .npz, .safetensors, JSON and CSV, a block of rows at a time."""
+"""Users' logits, from .npy, .npz, .safetensors, JSON and CSV, a block of rows at a time."""
 
 import json
 import math
@@ -83,7 +83,7 @@ def read_row(path: Path, row: int | None) -> Floats:
     if (row is None and table.row_count > 1) or (row or 0) >= table.row_count:
         last = table.row_count - 1
         raise CannotCheck(f"{path} has {last + 1:,} rows; choose one from 0 to {last} with --row")
-    return next(islice(chain.from_iterable(table.blocks()), row, None))  # type: ignore[no-any-return]
+    return next(islice(chain.from_iterable(table.blocks()), row, None))
 
 
 def check_logits(table: Table) -> None:
@@ -191,7 +191,7 @@ def _safetensors(path: Path) -> dict[str, Table]:
 
 
 def read_json(path: Path) -> Any:
-    """With the json module, since Python writes a mask as a bare -Infinity and only it reads that."""
+    """Python writes a mask as a bare -Infinity, which only its own json module reads."""
     if path.stat().st_size > MAX_JSON_BYTES:
         raise CannotCheck(f"{path} is over 1 GiB, the limit for JSON; save it as .npy")
     try:

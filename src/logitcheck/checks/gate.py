@@ -100,7 +100,7 @@ class Gate:
             named = ports.command(cmd) if cmd is not None else ports.named(os.fspath(port or ""))
         paths = [Path(each) for each in _each(vectors)]
         source = sources.vectors(paths, sources.Selection(ops, dtypes, _each(select)))
-        file = known_failures and Path(known_failures)
+        file = Path(known_failures) if known_failures else None
         listed = known.parse(read_text(file), str(file)) if file else []
         download = not os.environ.get("LOGITCHECK_NO_DOWNLOAD")
         return Gate(named, source, Options(grade, required, timeout, download), listed)

@@ -50,8 +50,11 @@ def of_cases(cases: Sequence[Case], selection: Selection, arguments: list[str]) 
             raise CannotCheck(
                 f"--select {glob} matches no case. An id looks like {cases[0].id}, and * crosses /"
             )
-    # Invalid input goes last: a port that it crashes has then answered everything else.
-    chosen = sorted(filter(selection.takes, cases), key=lambda case: case.expect.error is not None)
+    # Long rows and invalid input go last: a port that they crash has then answered the rest.
+    chosen = sorted(
+        filter(selection.takes, cases),
+        key=lambda case: (case.expect.error is not None, case.request.size > 250),
+    )
     batches = list(map(Batch.of, chosen))
 
     def unselected() -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""`python -m logitcheck.harness.conda PREFIX PACKAGE...` installs from conda-forge, with no root."""
+"""`python -m logitcheck.harness.conda PREFIX PACKAGE...` installs from conda-forge."""
 
 import asyncio
 import sys

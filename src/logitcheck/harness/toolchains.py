@@ -45,8 +45,11 @@ def provide(toolchains: list[Toolchain], folder: Path, *, download: bool) -> Too
             continue
         prefix = _installed(toolchain, lack, download=download)
         tools.prefixes.append(str(prefix))
-        if (program := prefix / "bin" / toolchain.check[0]).exists():
-            tools.programs[toolchain.check[0]] = str(program)
+        name = toolchain.check[0]
+        # For an npm package, bin/ holds a wrapper that only works in an activated environment.
+        for program in (prefix / "bin" / name, *prefix.glob(f"lib/node_modules/*/bin/{name}")):
+            if program.exists():
+                tools.programs[name] = str(program)
         if lack := _lack(toolchain, tools, folder):
             raise CannotCheck(f"{lack}, even in {prefix}. {_advice(toolchain)}")
     return tools

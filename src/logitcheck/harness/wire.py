@@ -42,7 +42,7 @@ def request_lines(batch: Batch, first_id: int, hello: Hello) -> list[bytes]:
 
     rows = expand(request.logits)[None] if batch.rows is None else batch.rows
     if "base64" in hello.features and rows.shape[1] >= _BASE64_FROM:
-        logits = [_encode(Base64(row.data)) for row in np.ascontiguousarray(rows, "<f8")]  # type: ignore[arg-type]
+        logits = [_encode(Base64(row.data)) for row in np.ascontiguousarray(rows, "<f8")]
     else:
         logits = list(map(_encode, plain(rows)))
     if len(batch) == 1:  # spares a long row a copy

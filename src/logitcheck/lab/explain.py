@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitcheck import reference
-from logitcheck.dtypes import DTYPES, Floats
+from logitcheck.dtypes import DTYPES, Flags, Floats
 from logitcheck.reference.operations import gaps_of
 from logitcheck.text import columns
 
@@ -23,7 +23,7 @@ class _Worked:
     weights: Floats
     p: Floats
     final: Distribution
-    removed_by: dict[str, np.typing.NDArray[np.bool_]]
+    removed_by: dict[str, Flags]
 
 
 @np.errstate(over="ignore")
@@ -69,9 +69,7 @@ def _table(logits: Floats, worked: list[_Worked], target: int | None) -> list[st
     rest[shown] = False
     width = 30 if len(worked) == 1 else 10
 
-    def cells(
-        one: _Worked, which: int | np.typing.NDArray[np.bool_], bar: bool = True
-    ) -> list[str]:
+    def cells(one: _Worked, which: int | Flags, bar: bool = True) -> list[str]:
         p, single = float(one.p[which].sum()), isinstance(which, int)
         row = [_short(one.gaps[which]) if isinstance(which, int) else ""]
         row += [_fixed(one.weights[which].sum()), _fixed(p), "█" * round(p * width) * bar]
@@ -83,11 +81,10 @@ def _table(logits: Floats, worked: list[_Worked], target: int | None) -> list[st
     heading = ["gap", "weight", "probability", ""] + ["after filters"] * worked[0].settings.filters
     above = [[f"T = {one.settings.temperature:g}"] + [""] * (len(heading) - 1) for one in worked]
     table = [["", "", *sum(above, [])], ["candidate", "logit", *heading * len(worked)]]  # noqa: RUF017
-    lines = [(str(i), _short(logits[i]), i) for i in shown]
-    for label, logit, which in (
-        *lines,
-        *[(f"the other {rest.sum():,}", "", rest)] * bool(rest.any()),
-    ):
+    lines: list[tuple[str, str, int | Flags]] = [(str(i), _short(logits[i]), i) for i in shown]
+    if rest.any():
+        lines.append((f"the other {rest.sum():,}", "", rest))
+    for label, logit, which in lines:
         table.append([label, logit, *(cell for one in worked for cell in cells(one, which))])
     every = np.ones(len(logits), dtype=bool)
     table.append(["total", "", *(cell for one in worked for cell in cells(one, every, bar=False))])

@@ -24,7 +24,7 @@ class Settings:
 
     def survivors(self, logits: Floats) -> Indexes:
         if self.temperature == 0:
-            return np.argmax(logits, keepdims=True)
+            return np.array([logits.argmax()])
         if not self.filters:
             return np.flatnonzero(logits > -np.inf)
         top_k = self.top_k

@@ -138,7 +138,7 @@ def conclusion(diagnosis: Diagnosis) -> tuple[str, str]:
         )
     if unexplained:
         return (
-            f"Nothing that is modelled changed the output, but this differs and could: {unexplained}.",
+            f"Nothing modelled changed the output, but this differs and could: {unexplained}.",
             f"Next, check what {unexplained} does in your engine.",
         )
     if diagnosis.draws_differ == 0:

@@ -162,4 +162,4 @@ def strict_only(dtype: Dtype, rows: Floats, temperature: float) -> Flags:
         return np.zeros(len(rows), dtype=bool)
     lowest = rows.min(axis=1, where=rows > -np.inf, initial=np.inf)
     with np.errstate(over="ignore"):
-        return dtype.round(lowest - rows.max(axis=1)) == -np.inf
+        return np.isneginf(dtype.round(lowest - rows.max(axis=1)))

@@ -60,7 +60,8 @@ class PlainRows:
     @property
     def trusted(self) -> Flags:
         """The rows for which `margin` holds. Past this level, a_i - |d_i| could cancel."""
-        return (self.level[:, 0] < 2.0**30) | divides_exactly(self.temperature)
+        trusted: Flags = (self.level[:, 0] < 2.0**30) | divides_exactly(self.temperature)
+        return trusted
 
     @cached_property
     def surprise(self) -> Real:
@@ -160,5 +161,6 @@ class PairedRows(PlainRows):
         peak, rest = np.abs(self._peak[:, 0]), self._lifted_rest[0][:, 0]
         clear = (rest > 2.0 ** (pairs.LIFT - 960)) | (rest < 2.0 ** (pairs.LIFT - 1100))
         tame = ((peak > 2.0**-400) | (peak == 0)) & (abs(math.log2(self.temperature)) < 400)
-        sound: Flags = np.isfinite(self._gaps[0] + self._gaps[1]).all(axis=1)
-        return super().trusted & clear & tame & sound
+        finite = np.isfinite(self.every(self._gaps[1]))[:, 0]
+        trusted: Flags = super().trusted & clear & tame & finite
+        return trusted

@@ -31,7 +31,7 @@ class Screened:
         """Of its bound, how much each row's worst answer uses. Above 1 exactly when it is wrong."""
         shares = np.where(self.error == 0, 0, self.error / self.bound).max(axis=1)
         failing = np.fmin(shares, np.inf).clip(1 + 2**-52)
-        return np.where(self.wrong.any(axis=1), failing, np.fmin(shares, 1))
+        return np.asarray(np.where(self.wrong.any(axis=1), failing, np.fmin(shares, 1)))
 
 
 @np.errstate(all="ignore")  # whatever overflows is unsettled, and goes to Arb
@@ -57,7 +57,8 @@ def screen(
     if targets is not None:
         at = np.arange(len(rows))[:, None], targets[:, None]
         high, expected, bound = high[at], expected[at], bound[at]
-        low, masked = (None if each is None else each[at] for each in (low, masked))
+        low = None if low is None else low[at]
+        masked = None if masked is None else masked[at]
 
     error = got - high
     if low is not None:

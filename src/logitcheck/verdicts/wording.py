@@ -1,6 +1,7 @@
 """Numbers and inputs as a failure shows them."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def row(values: Floats, dtype: Dtype) -> str:
     starts = [0, *(np.flatnonzero(values[1:] != values[:-1])[:_SHOWN] + 1).tolist(), len(values)]
     parts = [
         f"{stop - start} × " * (stop - start > 1) + number(values[start], dtype)
-        for start, stop in zip(starts[:_SHOWN], starts[1:], strict=False)
+        for start, stop in pairwise(starts[: _SHOWN + 1])
     ]
     more = f", … {len(values):,} in all" if len(starts) > _SHOWN + 1 else ""
     return f"[{', '.join(parts)}{more}]"

@@ -13,7 +13,8 @@ from .family import Row, Rows, family, is_wide, long_row, scattered
 def along(name: str, logits: Values, shape: tuple[int, ...], axis: int, **settings: Any) -> Row:
     n = shape[axis]
     targets = tuple((2 * row + 1 + row // 3) % n for row in range(math.prod(shape) // max(n, 1)))
-    return Row(name, logits, shape=shape, axis=axis, **({"target": targets} | settings))
+    settings.setdefault("target", targets)
+    return Row(name, logits, shape=shape, axis=axis, **settings)
 
 
 @family("AXIS-1", "The axis or a stride is wrong, or rows share a peak or a total.")

@@ -37,6 +37,8 @@ def filtered(op: Op, dtype: Dtype) -> Rows:
     yield Row("top-p-tiny", MIXED, top_p=1e-8, draws=200)
     yield Row("min-p", MIXED, min_p=0.08)
     if is_wide(dtype):
+        yield Row("min-p-1-10-9-2", [1, 10, 9, 2], min_p=0.1)
+        yield Row("min-p-negative-logits", [-12, -10, -14, -11], min_p=0.25)
         yield Row("off", MIXED, top_k=0, top_p=1, min_p=0)
         yield Row("much-removed", [0, 0.5, 0.1, 0.4, 0.2, 0.3], top_k=2)
         yield Row("rarely-removed", [0, -7, -1], top_k=2, draws=50_000)

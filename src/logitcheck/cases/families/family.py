@@ -22,7 +22,7 @@ class Row:
         self.name, self.logits, self.clause, self.settings = name, logits, clause, settings
 
     def request(self, op: Op, dtype: DtypeName) -> Request:
-        settings = {"target": 0, "draws": DRAWS, "seed": 1} | self.settings
+        settings: dict[str, Any] = {"target": 0, "draws": DRAWS, "seed": 1} | self.settings
         if op != "cross_entropy":
             del settings["target"]
         if op != "sample":

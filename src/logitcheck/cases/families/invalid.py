@@ -76,7 +76,8 @@ def error_order(op: Op, dtype: Dtype) -> Rows:
         faults["filter"] = {"top_k": -1}
     for (first, one), (second, other) in combinations(faults.items(), 2):
         if is_wide(dtype) and not one.keys() & other.keys():
-            yield Row(f"{first}-and-{second}", **({"logits": [1, 2]} | one | other))
+            both = one | other
+            yield Row(f"{first}-and-{second}", both.pop("logits", [1, 2]), **both)
     yield Row("temperature-and-infinity", [inf, 1], temperature=0)
 
 

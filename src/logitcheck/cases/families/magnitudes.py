@@ -73,8 +73,8 @@ def overflow(op: Op, dtype: Dtype) -> Rows:
 
 @family("ALG-1", "The maximum starts from 0 or a finite constant, or is of |z|.", WITH_FILTER)
 def negative(op: Op, dtype: Dtype) -> Rows:
-    for size in (20, 200, 1000):
-        yield Row(f"minus-{size}", [-size, -size - 1], target=1)
+    for level in (20, 200, 1000):
+        yield Row(f"minus-{level}", [-level, -level - 1], target=1)
     for size in within(dtype, 2e4, 2e5, 2e10, 2e31, 1e39, 1e301):
         yield Row(f"minus-{label(size)}", [-size, -size, -1.5 * size])
     yield Row("lowest-twice", [-dtype.largest, -dtype.largest])
@@ -123,7 +123,7 @@ def shift(op: Op, dtype: Dtype) -> Rows:
 
 @family("ALG-6", "log(1 + rest) lost a small rest.", ("log_softmax", "logsumexp", "cross_entropy"))
 def confident(op: Op, dtype: Dtype) -> Rows:
-    for gap in (3, 8, 15, 40, 80, 700):
+    for gap in (3, 8, 15, 40, 80, 700, EXP_EDGES[dtype.name][1] + 1):
         yield Row(f"gap-{gap}", [0, -gap])
     yield Row("peak-in-the-middle", [-21, 0, -20, -23.5], target=1)
     yield Row("peak-at-30", [1, 30, 2], target=1)

@@ -11,7 +11,7 @@ from .family import WITH_FILTER, Row, Rows, family, is_wide, label, long_row, wi
 @family("MASK-1", "A mask makes NaN, or is treated as a finite logit.", WITH_FILTER)
 def masks(op: Op, dtype: Dtype) -> Rows:
     clause = "ENT-2" if op == "entropy" else ""
-    rows = {
+    rows: dict[str, list[float]] = {
         "last": [0, 0, -inf],
         "first": [-inf, 1, 2],
         "first-two": [-inf, -inf, 1, 2],
@@ -21,7 +21,8 @@ def masks(op: Op, dtype: Dtype) -> Rows:
         "beside-negatives": [-1000, -inf, -1008],
         "beside-the-lowest": [-dtype.largest, -inf, -dtype.largest],
         "lowest-is-no-mask": [0, -inf, -dtype.largest / 2],
-    } | {f"beside-minus-{label(z)}": [-z, -inf, -z] for z in within(dtype, 2e4, 2e9, 2e30)}
+    }
+    rows |= {f"beside-minus-{label(z)}": [-z, -inf, -z] for z in within(dtype, 2e4, 2e9, 2e30)}
     for name, logits in rows.items():
         yield Row(name, logits, clause, masked=True, target=len(logits) - 1 - (name == "last"))
     for t in (0.3, 1 / dtype.tiny):

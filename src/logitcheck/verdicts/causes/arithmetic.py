@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from logitcheck import reference
-from logitcheck.dtypes import DTYPES
+from logitcheck.dtypes import DTYPES, Flags
 from logitcheck.names import SCALAR_OPS
 
 from .cause import Cause
@@ -14,28 +14,28 @@ from .evidence import Evidence
 _LN2 = math.log(2)
 
 
-def _total_underflows(e: Evidence) -> bool:
+def _total_underflows(e: Evidence) -> object:
     return e.level < e.exp_range[0] + 2
 
 
-def _unshifted(e: Evidence) -> bool:
+def _unshifted(e: Evidence) -> object:
     overflows = e.level + math.log(e.total) > e.exp_range[1] and e.blew_up
     small = e.op != "logsumexp" and e.level < 0 and e.level + e.their_gaps.max() < e.exp_range[0]
     return overflows or small or _total_underflows(e)
 
 
-def _peak_missed(e: Evidence) -> bool:
+def _peak_missed(e: Evidence) -> object:
     spread = -e.gaps[e.z > -np.inf].min(initial=0)
     return e.blew_up and spread + math.log(len(e.z)) > e.exp_range[1] and e.implied_total != 0
 
 
-def _shared_peak(e: Evidence) -> bool:
+def _shared_peak(e: Evidence) -> object:
     return (e.z.max() - e.request.rows().max()) / e.T < e.exp_range[0] or (
         e.blew_up and e.row > 0 and (e.z.max() - e.request.rows()[0].max()) / e.T > e.exp_range[1]
     )
 
 
-def _other_axis(e: Evidence) -> bool:
+def _other_axis(e: Evidence) -> object:
     request = e.request
     if request.shape is None or e.op == "cross_entropy":
         return False
@@ -60,7 +60,7 @@ def _other_axis(e: Evidence) -> bool:
     return False
 
 
-def _zero_padding(e: Evidence) -> bool:
+def _zero_padding(e: Evidence) -> object:
     n = len(e.z)
     pads = {1, *(-n % 2**power for power in range(1, 11)), 2 ** (n - 1).bit_length() - n} - {0}
     if e.op == "entropy":
@@ -70,20 +70,23 @@ def _zero_padding(e: Evidence) -> bool:
     return vanished or any(abs(extra - pad) < 0.02 for pad in pads)
 
 
-def _log_of_softmax(e: Evidence) -> bool:
+def _log_of_softmax(e: Evidence) -> object:
     underflowed = e.their_gaps - math.log(e.total) < e.exp_range[0]
     return e.is_log and not e.has_nan and underflowed.all() and _understated(e, np.isinf(e.got))
 
 
-def _understated(e: Evidence, vanished: np.typing.NDArray[np.bool_]) -> bool:
+def _understated(e: Evidence, vanished: Flags) -> object:
     """Each wrong element vanished, or is off by no more than a subnormal's coarseness."""
     return bool((vanished | (e.error < 1)).all())
 
 
-def _floored(e: Evidence) -> bool:
+def _floored(e: Evidence) -> object:
     """The smallest probabilities come out too large, and all alike."""
     if e.op in ("logsumexp", "entropy") or not np.isfinite(e.got).all():
         return False
+    added = np.exp(-np.abs(e.got)) - np.exp(-np.abs(e.expected))
+    if e.is_log and ((added > 0) & (added < 1e-4)).all():  # an epsilon inside the log
+        return True
     small = e.their_gaps < -5
     raised = e.got < e.expected if e.op == "cross_entropy" else e.got > e.expected
     tiny = e.got < 0.01 if e.op == "softmax" else np.abs(e.got) > 4.6
@@ -91,26 +94,26 @@ def _floored(e: Evidence) -> bool:
     return bool((small & deepest).any() and (raised & tiny)[small].all())
 
 
-def _cut_off(e: Evidence) -> bool:
+def _cut_off(e: Evidence) -> object:
     gone = e.got == 0 if e.op == "softmax" else np.isinf(e.got)
     return (e.op == "softmax" or e.is_log) and (gone & (e.their_gaps < -5)).any() and not e.has_nan
 
 
-def _clipped(e: Evidence) -> bool:
+def _clipped(e: Evidence) -> object:
     size = np.abs(e.z).max()
     limits = [c for c in (10, 15, 20, 30, 50, 60, 80, 88, 100, 500, 700, 709, 1e4) if c < size]
     return any(e.like(e.answer(e.z.clip(-limit, limit))) for limit in limits)
 
 
-def _cancelled(e: Evidence) -> bool:
+def _cancelled(e: Evidence) -> object:
     size = abs(e.level)
     if e.blew_up:
-        return size * e.dtype.out > 1
+        return size * e.dtype.out > 1 and e.T != 1
     relative = np.abs(np.log(e.got / e.expected)) if e.op == "softmax" else e.error
     return size > 2 and bool((relative <= 8 * e.dtype.out * size).all())
 
 
-def _narrow_result(e: Evidence) -> bool:
+def _narrow_result(e: Evidence) -> object:
     got = e.seen.got
     narrower = [each for each in DTYPES.values() if each.bits < e.dtype.bits - 3]
     return (
@@ -121,21 +124,21 @@ def _narrow_result(e: Evidence) -> bool:
     )
 
 
-def _slightly_off(e: Evidence) -> bool:
+def _slightly_off(e: Evidence) -> object:
     scale = e.expected * (1 - e.their_gaps) if e.op == "softmax" else 1 + np.abs(e.expected)
     return bool((e.error < 0.05 * scale).all())
 
 
-def _stalled(e: Evidence) -> bool:
+def _stalled(e: Evidence) -> object:
     return e.total > 256 and any(0.9 < e.implied_total / stall < 2.2 for stall in (256, 2048))
 
 
-def _quotient_overflows(e: Evidence) -> bool:
+def _quotient_overflows(e: Evidence) -> object:
     largest = np.abs(e.z[e.z > -np.inf]).max(initial=1)
     return e.T < 1 and max(largest, 1) / e.T > e.dtype.largest and e.blew_up
 
 
-def _temperature_limited(e: Evidence) -> bool:
+def _temperature_limited(e: Evidence) -> object:
     if 0.02 < e.T < 50 or e.has_nan:
         return False
     limits = [10.0**power for power in (*range(-13, -1), 2, 3, 4, 6)] + [e.dtype.out * 2]
@@ -147,14 +150,20 @@ def _temperature_limited(e: Evidence) -> bool:
     )
 
 
-def _not_rescaled(e: Evidence) -> bool:
+def _dropped(e: Evidence) -> object:
+    if e.implied_total < 0.5 and e.op == "cross_entropy" and e.their_gaps[0] < -5:
+        return False  # a capped loss looks the same
+    return e.implied_total < 1e-30 or e.total_is_off_by_weights(-1)
+
+
+def _not_rescaled(e: Evidence) -> object:
     """The total is too large, by no more than the logits that come before the peak can add."""
     before = int(e.z.argmax())
     extra = e.implied_total - e.total
     return before > 0 and 1e-3 < extra <= before - np.exp(e.gaps[:before]).sum() + 1e-3 * before
 
 
-def _unwritten(e: Evidence) -> bool:
+def _unwritten(e: Evidence) -> object:
     if e.op in SCALAR_OPS or not e.seen.wrong[-1]:
         return False
     tail = slice(int(e.seen.wrong.argmax()), None)
@@ -162,29 +171,29 @@ def _unwritten(e: Evidence) -> bool:
     return bool(tail.start > 0 and (not got.any() or (got == e.z[tail]).all()))
 
 
-def _finite_mask(e: Evidence) -> bool:
+def _finite_mask(e: Evidence) -> object:
     stand_ins = (0, -1e4, -1e9, -1e30, -e.dtype.largest, -DTYPES["float32"].largest)
     return e.has_mask and any(
         e.like(e.answer(np.where(e.z == -np.inf, each, e.z))) for each in stand_ins
     )
 
 
-def _drifted(e: Evidence) -> bool:
+def _drifted(e: Evidence) -> object:
     scale = np.abs(e.expected) + (e.op != "softmax")
     return len(e.z) > 60 and bool((e.error <= len(e.z) * min(e.dtype.out, 2**-24) * scale).all())
 
 
-def _flushed(e: Evidence) -> bool:
+def _flushed(e: Evidence) -> object:
     tiny = e.dtype.tiny
     in_result = not e.got.any() and (np.abs(e.expected) < 1000 * tiny).all()
-    return in_result or tiny >= e.T or 1 / tiny < e.T
+    return in_result or not tiny < e.T <= 1 / tiny
 
 
 ARITHMETIC = (
     Cause(
         "all-masked",
         "a wholly masked row is shifted by -Infinity. Return -Infinity when the peak is -Infinity.",
-        lambda e: e.z.max() == -np.inf,
+        lambda e: e.z.max() == -np.inf and e.has_nan,
         strength="direct",
     ),
     Cause(
@@ -223,14 +232,18 @@ ARITHMETIC = (
     Cause(
         "span-overflows",
         "z - max overflows. For T above 1, compute (z/2 - max/2)/(T/2).",
-        lambda e: (
-            e.T > 1 and e.z.max() / 2 - e.z.min() / 2 > e.dtype.largest / 2 > -e.z.min() / 2 - 1
-        ),
+        lambda e: e.T > 1 and e.z.max() / 2 - e.lowest / 2 > e.dtype.largest / 2,
     ),
     Cause(
         "log-of-softmax",
         "log(softmax(z)) in two steps. Compute (z - max) - log(total) instead.",
         _log_of_softmax,
+    ),
+    Cause(
+        "peak-of-magnitudes",
+        "the shift is the largest magnitude, not the largest logit. Take the maximum of z itself.",
+        lambda e: e.blew_up and e.z.max() + e.lowest < 0,
+        "negative/largest-in-size",
     ),
     Cause(
         "peak-starts-at-zero",
@@ -262,6 +275,17 @@ ARITHMETIC = (
         "long/4096-zeros",
     ),
     Cause(
+        "peak-missed",
+        "the shift is not the maximum of the whole row. Search every element, tail included.",
+        _peak_missed,
+    ),
+    Cause(
+        "flushed",
+        "subnormal numbers are flushed to zero, or 1/T leaves the normal range. Turn off "
+        "flush-to-zero and fast-math, and divide by T.",
+        _flushed,
+    ),
+    Cause(
         "zero-padding",
         "padding of 0 joins the row. Pad with -Infinity, or mask the last block.",
         _zero_padding,
@@ -274,7 +298,7 @@ ARITHMETIC = (
     Cause(
         "weight-dropped",
         "an element is dropped from the total. Check the loop's ends and the last partial block.",
-        lambda e: e.implied_total < 1e-30 or e.total_is_off_by_weights(-1),
+        _dropped,
     ),
     Cause(
         "weight-doubled",
@@ -287,11 +311,6 @@ ARITHMETIC = (
         "the running total is not rescaled when the maximum rises. Multiply it by exp(old - new).",
         _not_rescaled,
         "blocks/rising-3000",
-    ),
-    Cause(
-        "peak-missed",
-        "the shift is not the maximum of the whole row. Search every element, tail included.",
-        _peak_missed,
     ),
     Cause(
         "epsilon",
@@ -332,7 +351,7 @@ ARITHMETIC = (
     ),
     Cause(
         "temperature-limited",
-        "an extreme temperature is clamped, offset by an epsilon or taken as greedy. Use T as given.",
+        "an extreme temperature is clamped, offset or taken as greedy. Use T as given.",
         _temperature_limited,
     ),
     Cause(
@@ -399,12 +418,6 @@ ARITHMETIC = (
         "narrow-type",
         "the result passes through a narrower type. Keep every step in the dtype or wider.",
         _narrow_result,
-    ),
-    Cause(
-        "flushed",
-        "subnormal numbers are flushed to zero, or 1/T leaves the normal range. Turn off "
-        "flush-to-zero and fast-math, and divide by T.",
-        _flushed,
     ),
     Cause(
         "drift",

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from logitcheck.model import Request
-from logitcheck.names import FILTER_OPS
+from logitcheck.names import FILTER_OPS, OPS
 
 from ..judge import Miss
 from ..results import Failure, PortResult
@@ -47,10 +47,17 @@ def name_causes(result: PortResult) -> None:
     ran = passed | {failure.id for failure in result.failures}
     by_op = defaultdict(list)
     for failure in result.failures:
-        if failure.fits:
+        if failure.fits is not None:
             by_op[failure.op].append(failure)
-    for failures in by_op.values():
-        _choose(failures, passed, ran)
+    # A whole row says more than one number does, so softmax is read first. Another operation
+    # that fails on the same inputs then most likely shares its fault.
+    earlier: dict[tuple[bool, str], str] = {}
+    for op in OPS:
+        inputs = [(op in FILTER_OPS, failure.id.partition("/")[2]) for failure in by_op[op]]
+        _choose(by_op[op], [earlier.get(each) for each in inputs], passed, ran)
+        for each, failure in zip(inputs, by_op[op], strict=True):
+            if failure.cause and CAUSES[failure.cause].strength != "direct":
+                earlier.setdefault(each, failure.cause)
 
     # A failure that was not examined follows its family, if the examined ones agree.
     agreed = defaultdict(set)
@@ -72,15 +79,18 @@ def _witness(name: str, failure: Failure) -> str:
     return f"{op}/{CAUSES[name].witness}/{dtype}"
 
 
-def _choose(failures: list[Failure], passed: set[str], ran: set[str]) -> None:
+def _choose(
+    failures: list[Failure], suggested: list[str | None], passed: set[str], ran: set[str]
+) -> None:
+    """Name the cause that explains most, then look for another in what is left."""
     left = []
-    for failure in failures:
+    for failure, suggestion in zip(failures, suggested, strict=True):
         fits = {name for name in failure.fits or () if _witness(name, failure) not in passed}
         failure.cause = next((name for name in fits if CAUSES[name].strength == "direct"), None)
-        if failure.cause is None:
-            left.append((failure, fits))
+        if failure.cause is None and not failure.clauses[0].startswith("WIRE"):
+            left.append((failure, fits | ({suggestion} if suggestion else set())))
 
-    fewest = 1  # a second cause needs more than a coincidence among the leftovers
+    fewest, examined = 1.0, len(left)
     while left:
         counts = Counter(name for _, fits in left for name in fits)
         worthy = [
@@ -91,8 +101,9 @@ def _choose(failures: list[Failure], passed: set[str], ran: set[str]) -> None:
         if not worthy:
             return
         best = max(counts[name] for name in worthy)
+        shared = [name for name in worthy if 2 * suggested.count(name) > examined]
         sharp = [name for name in worthy if CAUSES[name].strength == "sharp"]
-        chosen = next(n for n in sharp + worthy if counts[n] >= _NEARLY_BEST * best)
+        chosen = next(n for n in shared + sharp + worthy if counts[n] >= _NEARLY_BEST * best)
         rivals = [name for name in sharp if counts[name] == counts[chosen]]
         if len(rivals) > 1 and any(
             CAUSES[name].witness and _witness(name, left[0][0]) not in ran for name in rivals
@@ -101,4 +112,5 @@ def _choose(failures: list[Failure], passed: set[str], ran: set[str]) -> None:
         for failure, fits in left:
             if chosen in fits:
                 failure.cause = chosen
-        left, fewest = [each for each in left if each[0].cause is None], 5
+        left = [each for each in left if each[0].cause is None]
+        fewest = max(5, examined / 5)  # a few leftovers can fit a second cause by coincidence

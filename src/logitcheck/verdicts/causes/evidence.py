@@ -74,6 +74,11 @@ class Evidence:
         return np.abs(self.got - self.expected)
 
     @cached_property
+    def lowest(self) -> float:
+        """Of the unmasked logits."""
+        return float(self.z.min(where=self.z > -np.inf, initial=np.inf))
+
+    @cached_property
     def level(self) -> float:
         """m/T."""
         return float(self.z.max() / self.T)
@@ -104,7 +109,7 @@ class Evidence:
         """Where exp stays normal and finite."""
         return math.log(self.dtype.tiny), math.log(self.dtype.largest)
 
-    def answer(self, logits: Floats | None = None, **changes: Any) -> Floats:
+    def answer(self, logits: Floats | None = None, /, **changes: Any) -> Floats:
         """The reference's answer with some input changed, or NaN if that input is invalid."""
         request = self.request
         settings: dict[str, Any] = {"temperature": self.T, "masked": True}

@@ -21,51 +21,54 @@ def _surplus(e: Evidence) -> int:
     return int(np.count_nonzero(e.seen.got) - np.count_nonzero(e.answer()))
 
 
-def _keeps_top(e: Evidence, surplus: int) -> bool:
+def _keeps_top(e: Evidence, surplus: int) -> object:
     count = np.count_nonzero(e.answer()) + surplus
     return 0 < count <= len(e.z) and e.like(e.answer(top_k=count, top_p=1, min_p=0))
 
 
-def _uses_top_p(e: Evidence) -> bool:
+def _uses_top_p(e: Evidence) -> object:
     return e.request.top_p is not None and e.request.top_p < 1
 
 
-def _nothing_left(e: Evidence) -> bool:
+def _nothing_left(e: Evidence) -> object:
     return not (e.seen.got > 0).any()
 
 
-def _top_p_exact(e: Evidence) -> bool:
+def _top_p_exact(e: Evidence) -> object:
     return _uses_top_p(e) and np.ptp(e.z) == 0 and _surplus(e) == 1
 
 
-def _top_p_keeps_ties(e: Evidence) -> bool:
+def _top_p_keeps_ties(e: Evidence) -> object:
     return _uses_top_p(e) and e.like(_only(e, e.z >= e.z[e.answer() > 0].min()))
 
 
-def _min_p_absolute(e: Evidence) -> bool:
+def _min_p_absolute(e: Evidence) -> object:
     p = _only(e, e.z > -np.inf)
     return bool(e.request.min_p) and e.like(_only(e, (p >= e.request.min_p) | (p == p.max())))
 
 
-def _min_p_on_logits(e: Evidence) -> bool:
+def _min_p_on_logits(e: Evidence) -> object:
     kept = (e.z >= (e.request.min_p or 0) * e.z.max()) | (e.z == e.z.max())
     return bool(e.request.min_p) and e.like(_only(e, kept))
 
 
-def _other_order(e: Evidence) -> bool:
+def _other_order(e: Evidence) -> object:
     return len(e.z) < 1000 and any(e.like(e.answer(order=each)) for each in permutations(STEPS))
 
 
-def _ignored(e: Evidence) -> bool:
+def _ignored(e: Evidence) -> object:
     off = {"top_k": 0, "top_p": 1, "min_p": 0}
     return any(getattr(e.request, name) and e.like(e.answer(**{name: off[name]})) for name in off)
 
 
-def _narrow_index(e: Evidence) -> bool:
-    likely, drawn = e.answer().argmax(), np.flatnonzero(e.seen.got)
-    nearby = np.abs(drawn - likely).min() < likely / 128 and likely not in drawn
-    return len(e.z) > 256 and (
-        nearby or any(likely > n and likely % n in drawn for n in (2**8, 2**15, 2**16))
+def _narrow_index(e: Evidence) -> object:
+    """The likely indexes are never drawn, but what they wrap or round to is."""
+    drawn = np.flatnonzero(e.seen.got)
+    return any(
+        np.abs(drawn - lost).min() < lost / 128
+        or np.isin(lost % np.array([2**8, 2**15, 2**16]), drawn).any()
+        for lost in np.flatnonzero((e.answer() > 0.1) & (e.seen.got == 0))
+        if lost > 256
     )
 
 

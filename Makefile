@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: check test lint bench libraries soak
+
+check: $(VENV)/.ready
+	$(BIN)/logitcheck vectors validate
+	$(BIN)/logitcheck run
+
+test: $(VENV)/.ready-dev $(VENV)/.browser
+	$(BIN)/pytest -n auto
+
+lint: $(VENV)/.ready-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python .ci/lint_ports.py
+
+bench: $(VENV)/.ready-dev
+	$(BIN)/python tests/benchmarks/bench.py
+
+# SciPy, PyTorch, JAX, ONNX Runtime, transformers and real distilgpt2 logits.
+libraries: $(VENV)/.ready-libraries
+	$(BIN)/python tests/libraries/table.py
+	$(BIN)/pytest tests/libraries
+
+# 100,000 fuzzed cases for each bundled port and each sound member of the zoo.
+soak: $(VENV)/.ready-dev
+	LOGITCHECK_FUZZ_CASES=100000 $(BIN)/pytest -n auto -k survives_fuzzing
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.ready: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.ready-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@
+
+# The pages are tested in Chromium: one on PATH, else the system's package, else Playwright's.
+$(VENV)/.browser: | $(VENV)/.ready-dev
+	[ -n "$$CHROMIUM" ] || command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+		|| $(BIN)/playwright install chromium
+	touch $@

@@ -1,0 +1,67 @@
+import os
+import shlex
+from pathlib import Path
+
+import pytest
+from running import logitcheck, member, reported, small
+
+from logitcheck.cases import vectorfile
+
+
+def test_a_failure_is_shrunk_saved_and_replayed(here):
+    port = (*member("max-starts-at-zero"), "--op", "softmax", "--dtype", "float32")
+    ran = reported("fuzz", *port, "--seed", 5, "--save", "found.json")
+    assert (ran.status, ran.port["failed"]) == (1, 1)
+    assert "seed 5" in ran.out
+    assert os.listdir() == ["found.json"]
+    (case,) = vectorfile.load([Path("found.json")])
+    assert case.request.size == 1
+    assert reported(*shlex.split(ran.port["failures"][0]["replay"])[1:]).failed_ids == [case.id]
+    assert logitcheck("run", *port, "--vectors", "found.json").status == 1
+    assert logitcheck("run", "python", "--vectors", "found.json").status == 0
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sum-skips-the-tail",
+        "mask-is-minus1e9",
+        "accepts-nan",
+        "min-p-is-absolute",
+        "one-max-for-all-rows",
+    ],
+)
+def test_fuzzing_alone_finds_faults(name):
+    assert logitcheck("fuzz", *member(name), "--cases", 20_000).status == 1
+
+
+def test_a_law_fails_what_the_intervals_let_through(here):
+    # Where z/T is huge, the interval of a probability is all of 0 to 1.
+    here(
+        "halved.py",
+        "import logitcheck, numpy as np\n"
+        "def softmax(z, temperature):\n"
+        "    p = logitcheck.softmax(z, temperature=temperature)\n"
+        "    inexact = np.frexp(temperature)[0] != 0.5\n"
+        "    top = np.sort(z.astype(float))[-2:]\n"
+        "    near = 0 < np.ptp(top) < abs(top[-1]) * 2**-8 and abs(top[-1]) / temperature > 1e5\n"
+        "    return p / 2 if inexact and near else p\n",
+    )
+    here("rows.json", "[2047, 2046]")
+    call = ("--call", "halved.py:softmax", "--dtype", "float16", "--no-masks")
+    assert logitcheck("run", *call, "--logits", "rows.json", "--temperature", 0.01).status == 0
+    ran = reported("fuzz", *call, "--cases", 50_000)
+    assert ran.port["failures"][0]["clause"] == "LAW-1"
+
+
+def test_the_default_seed_is_fixed_and_random_is_not():
+    def outputs(*seed):
+        return {logitcheck("fuzz", *member("no-shift"), "--op", "softmax", *seed).out for _ in "12"}
+
+    assert (len(outputs()), len(outputs("--seed", "random"))) == (1, 2)
+
+
+def test_a_crash_fails_and_no_case_is_no_pass():
+    assert logitcheck("fuzz", *small("always-crashes")).status == 1
+    assert logitcheck("fuzz", *small(), "--op", "entropy").status == 2
+    assert logitcheck("fuzz", *small("exits-1"), "--cases", 5).status == 1

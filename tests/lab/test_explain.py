@@ -1,0 +1,123 @@
+import numpy as np
+import pytest
+from running import logitcheck
+
+
+def explain(*arguments):
+    ran = logitcheck("explain", *arguments)
+    assert ran.status == 0, ran.err
+    return [" ".join(line.replace("█", "").split()) for line in ran.out.splitlines()]
+
+
+def test_the_worked_example():
+    lines = explain(2.4, 1.1, 0.2)
+    assert lines[2:6] == [
+        "0 2.4 0 1.0000 0.7229",
+        "1 1.1 -1.3 0.2725 0.1970",
+        "2 0.2 -2.2 0.1108 0.0801",
+        "total 1.3833 1.0000",
+    ]
+    figures = {
+        "logsumexp 2.7245",
+        "entropy (nats) 0.7568",
+        "perplexity 2.1315",
+        "first over second 3.67",
+    }
+    assert figures < set(lines)
+    assert "loss for candidate 2 2.3170" in explain("[2.0,", "1.0,", "0.1]", "--target", 2)
+
+
+def test_temperatures_stand_side_by_side():
+    lines = explain(2.4, 1.1, 0.2, "--temperature", 0.5, "--temperature", 2)
+    assert lines[0] == "T = 0.5 T = 2"
+    assert lines[3] == "1 1.1 -2.6 0.0743 0.0684 -0.65 0.5220 0.2814"
+
+
+def test_negative_logits_masks_and_the_naive_formula():
+    assert "would overflow in float64" in explain(1000, 1001)[-1]
+    assert "would overflow in float16" in explain(12, 1)[-1]
+    lines = explain("-2e2", "-201", "-inf")
+    assert lines[2:5] == [
+        "0 -200 0 1.0000 0.7311",
+        "1 -201 -1 0.3679 0.2689",
+        "2 -inf -inf 0.0000 0.0000",
+    ]
+    assert "underflow to 0/0 in float32" in lines[-1]
+
+
+def test_filters_show_what_they_remove():
+    lines = explain(4, 3, 2, 1, 0, "-T", 2, "--top-p", 0.85, "--min-p", 0.2, "--order", "vllm")
+    assert [line.partition("removed by ")[2] for line in lines[2:7]] == [
+        "",
+        "",
+        "",
+        "top_p",
+        "min_p",
+    ]
+
+
+def test_a_long_file_shows_the_top_and_the_rest(here):
+    np.savetxt("long.csv", np.where(np.arange(150_000) == 70_000, np.log(149_999), 0))
+    lines = explain("long.csv")
+    assert lines[2].startswith("70000 ")
+    assert lines[2].endswith(" 0.5000")
+    assert lines[12] == "the other 149,990 0.9999 0.5000"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ((), "give logits"),
+        ((1, "x"), "'x' is not a number"),
+        (("2,4", "1,1"), "ambiguous"),
+        ((1, "--temprature", 2), "not an option"),
+        ((1, "nan"), "non_finite_logit"),
+        ((1, 2, "-T", 0), "invalid_temperature"),
+        ((1, 2, "--target", 2), "invalid_target"),
+        ((*range(30), "--target", 99), "invalid_target"),
+        ((1, 2, "--top-p", 2), "invalid_filter"),
+        (("two.json",), "choose one from 0 to 1 with --row"),
+    ],
+)
+def test_bad_input(here, arguments, message):
+    here("two.json", "[[1, 2], [3, 4]]")
+    ran = logitcheck("explain", *arguments)
+    assert ran.status == 2
+    assert message in ran.err
+
+
+def probabilities(page):
+    return page.locator("#rows td:nth-child(5)").all_inner_texts()[:-1]
+
+
+def test_the_lab_from_the_keyboard(here, visit):
+    explain(2.4, 1.1, 0.2, "--target", 1, "--html", "lab.html")
+    page = visit("lab.html")
+    assert probabilities(page) == ["0.7229", "0.1970", "0.0801"]
+    assert "loss for candidate 1: 1.6245" in page.locator("#summary").inner_text()
+    width = page.locator(".bar").first.bounding_box()["width"]
+
+    for key in ("Tab", "Tab", *["ArrowRight"] * 15):
+        page.keyboard.press(key)
+    assert page.locator("#temperature").input_value() == "2"
+    assert probabilities(page) == ["0.5391", "0.2814", "0.1795"]
+    assert page.locator(".bar").first.bounding_box()["width"] < width
+
+    page.fill("#temperature", "1")
+    page.fill("#logits", "1000, 1001 -inf")
+    assert probabilities(page) == ["0.2689", "0.7311", "0.0000"]
+    page.fill("#logits", "1 <b>x</b>")
+    assert (page.locator("#error").inner_text(), probabilities(page)) == (
+        "<b>x</b> is not a number",
+        [],
+    )
+    page.fill("#logits", "1")
+    page.fill("#temperature", "0")
+    assert "above 0" in page.locator("#error").inner_text()
+
+
+def test_the_lab_with_filters_and_a_long_row(here, visit):
+    np.save("long.npy", -np.arange(150_000.0))
+    explain("long.npy", "--top-k", 2, "--html", "lab.html")
+    shown = probabilities(visit("lab.html"))
+    assert (shown[:3], len(shown)) == (["0.7311", "0.2689", "removed"], 21)

@@ -1,0 +1,88 @@
+import math
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+from logitcheck import cross_entropy, entropy, log_softmax, logsumexp, softmax
+
+any_rows = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30)
+any_temperatures = st.floats(min_value=0, exclude_min=True, allow_infinity=False)
+# Sixty-fourths, so that a shift is exact.
+rows = st.lists(st.integers(-2000, 2000), min_size=1, max_size=30).map(lambda z: np.array(z) / 64)
+temperatures = st.floats(0.2, 50)
+
+
+@given(any_rows, any_temperatures)
+def test_law_1_probabilities_are_not_negative_and_sum_to_one(z, t):
+    p = softmax(z, temperature=t)
+    assert p.min() >= 0
+    assert abs(math.fsum(p) - 1) < 1e-14
+
+
+@given(rows, temperatures)
+def test_law_2_a_ratio_depends_on_two_logits_alone(z, t):
+    p = softmax(z, temperature=t)
+    assert_allclose(p / p[0], np.exp((z - z[0]) / t), rtol=1e-12)
+
+
+@given(rows, temperatures, st.integers(-(10**12), 10**12))
+def test_law_3_a_shift_changes_nothing(z, t, shift):
+    for op in (softmax, log_softmax, entropy):
+        assert np.array_equal(op(z + shift, temperature=t), op(z, temperature=t))
+    moved = logsumexp(z + shift, temperature=t)
+    assert_allclose(moved, logsumexp(z, temperature=t) + shift / t, rtol=1e-14, atol=1e-12)
+
+
+@given(any_rows, any_temperatures, st.randoms(use_true_random=False))
+def test_law_4_a_permutation_permutes(z, t, random):
+    order = random.sample(range(len(z)), len(z))
+    permuted = softmax(np.array(z)[order], temperature=t)
+    assert_allclose(permuted, softmax(z, temperature=t)[order], rtol=1e-14, atol=1e-323)
+
+
+@given(any_rows, any_temperatures)
+def test_law_5_temperature_never_reverses_a_rank(z, t):
+    assert (np.diff(softmax(sorted(z), temperature=t)) >= 0).all()
+
+
+@given(rows)
+def test_law_6_the_cold_limit_is_shared_by_the_maxima(z):
+    maxima = z == z.max()
+    assert np.array_equal(softmax(z, temperature=1e-300), maxima / maxima.sum())
+
+
+@given(rows)
+def test_law_7_the_hot_limit_is_uniform(z):
+    assert_allclose(softmax(z, temperature=1e300), 1 / len(z), rtol=1e-15)
+
+
+def test_law_8_work_does_not_grow_with_the_row():
+    """The same whole-array steps at any length; `make bench` measures the time itself."""
+    import sys
+
+    def calls(n):
+        events, z = [], np.arange(float(n))
+        sys.setprofile(lambda frame, event, arg: events.append(event))
+        softmax(z), log_softmax(z), logsumexp(z), entropy(z)
+        sys.setprofile(None)
+        return len(events)
+
+    calls(10)
+    assert calls(100_000) == calls(10)
+
+
+@given(rows, temperatures)
+def test_the_operations_agree_with_each_other(z, t):
+    p, logs = softmax(z, temperature=t), log_softmax(z, temperature=t)
+    assert_allclose(np.exp(logs), p, rtol=1e-12)
+    assert_allclose(z / t - logsumexp(z, temperature=t), logs, atol=1e-12)
+    assert cross_entropy(z, len(z) - 1, temperature=t) == -logs[-1]
+    assert_allclose(entropy(z, temperature=t), -(p * logs).sum(), rtol=1e-13)
+
+
+@given(rows, temperatures)
+def test_a_mask_is_as_if_absent(z, t):
+    with_mask = softmax([-math.inf, *z], temperature=t, masked=True)
+    assert_allclose(with_mask, [0, *softmax(z, temperature=t)], rtol=1e-14)

@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from scipy.stats import binom
+
+from logitcheck import assert_conforms
+from logitcheck.cases import vectorfile
+from logitcheck.model import Request
+from logitcheck.truth.kept import Ambiguous
+from logitcheck.truth.oracle import expect
+from logitcheck.values import expand
+
+
+def kept_counts(logits, dtype="float32", **settings):
+    outcomes = expect(Request("filter", dtype, logits, **settings)).outcomes
+    return sorted(np.count_nonzero(each.stable.high) for each in outcomes)
+
+
+def test_exact_arithmetic_has_no_tolerance_and_inexact_has():
+    assert kept_counts([0, 0, 0, 0], top_p=0.5) == [2]
+    assert kept_counts([0] * 6, top_p=0.5) == [3, 4]
+    assert kept_counts([1, 0], min_p=np.exp(-1) * (1 + 1e-8)) == [1, 2]
+    assert kept_counts([1, 0], "float64", min_p=np.exp(-1) * (1 + 1e-8)) == [1]
+
+
+@pytest.mark.parametrize("got", [[0.5, 0, 0, 0.5], [0, 0, 0.5, 0.5], [1 / 3, 0, 1 / 3, 1 / 3]])
+def test_any_choice_among_ties_passes_and_so_does_keeping_all(got):
+    assert_conforms("filter", [2, 1, 2, 2], got, top_k=2)
+
+
+@pytest.mark.parametrize("got", [[1, 0, 0, 0], [0.5, 0.5, 0, 0], [0.5, 1e-300, 0.5, 0]])
+def test_other_choices_fail(got):
+    with pytest.raises(AssertionError):
+        assert_conforms("filter", [2, 1, 2, 2], got, top_k=2)
+
+
+def test_top_p_may_not_keep_every_tie():
+    with pytest.raises(AssertionError):
+        assert_conforms("filter", [0, 0, 0, 0], [0.25] * 4, top_p=0.5)
+
+
+def test_a_sampler_is_not_judged_on_an_open_choice():
+    with pytest.raises(Ambiguous):
+        expect(Request("sample", "float64", [0, 0, 0, 0], top_p=0.5, draws=10, seed=0))
+
+
+def test_every_stored_sample_case_keeps_its_false_alarm_rate():
+    from logitcheck import filter as filtered
+
+    cases = [each for each in vectorfile.load() if each.expect.counts]
+    assert len(cases) > 50
+    for case in cases:
+        request, counts, n = case.request, case.expect.counts, case.request.draws
+        settings = {
+            k: v for k, v in request.settings().items() if k not in ("op", "dtype", "draws", "seed")
+        }
+        p = filtered(expand(request.logits), **settings)
+        tests = [(p, expand(counts.low), expand(counts.high))]
+        tests += [(min(p[r.start : r.stop].sum(), 1), r.low, r.high) for r in case.expect.ranges]
+        alarm = sum(
+            np.sum(binom.cdf(low - 1, n, q) + binom.sf(high, n, q)) for q, low, high in tests
+        )
+        assert alarm <= 1e-18, case.id
+
+
+@pytest.mark.parametrize(
+    ("name", "index", "p"), [("fair-coin", 0, 0.5126), ("rare-ends", 0, 0.00227)]
+)
+def test_the_documented_bias_is_detected_99_times_in_100(name, index, p):
+    (case,) = (c for c in vectorfile.load() if c.id == f"sample/distribution/{name}/float32")
+    assert binom.sf(expand(case.expect.counts.high)[index], case.request.draws, p) > 0.99

@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import pytest
+from running import FEW, TRIGGER, reported, small
+
+
+def run(habit, *more):
+    return reported("run", *small(habit), *FEW, "--known-failures", "known.txt", *more)
+
+
+def test_a_written_file_excuses_the_failure_until_it_is_fixed(here):
+    assert reported("run", *small("wrong"), *FEW, "--write-known-failures", "known.txt").status == 1
+    ran = run("wrong")
+    assert (ran.status, ran.port["failed"], ran.port["known_failures"]) == (0, 0, [TRIGGER])
+    ran = run("sound")
+    assert ran.status == 1
+    assert f"known.txt:4: listed as a known failure, but passes: {TRIGGER}" in ran.out
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        (f"\ufeff# why\r\n\r\n  {TRIGGER}  # because\r\n", 0),
+        ("*/1000-and-1001/*", 0),
+        (f"[small]\n{TRIGGER}\n[another]\nnothing", 0),
+        (f"{TRIGGER}\nentropy/ties/*", 0),  # these cases exist, but are not selected
+        (f"[another]\n{TRIGGER}", 1),
+        (f"{TRIGGER}\nsoftmax/tpyo/*", 1),
+        ("softmax/overflow/*", 1),  # most of them pass
+        ("", 1),
+    ],
+)
+def test_entries(here, text, status):
+    here("known.txt", text)
+    assert run("wrong").status == status
+
+
+def test_a_port_that_was_not_checked_does_not_empty_the_file(here):
+    here("known.txt", TRIGGER)
+    assert reported("run", "--cmd", "false", "--write-known-failures", "known.txt").status == 2
+    assert Path("known.txt").read_text() == TRIGGER
+
+
+def test_cases_that_were_never_run_cannot_be_excused(here):
+    here("known.txt", "*")
+    assert reported("run", *small("always-crashes"), "--known-failures", "known.txt").status == 1

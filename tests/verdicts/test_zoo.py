@@ -1,0 +1,50 @@
+"""The suite's own test: each member is a real process, judged by the stored vectors alone."""
+
+import os
+
+import pytest
+from running import member, reported
+from zoo import FAULTY, SOUND
+
+
+def test_the_zoo_is_large_enough():
+    assert len(FAULTY) >= 40
+    assert len(SOUND) >= 10
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_faulty_member_fails_everywhere_and_its_cause_comes_first(name):
+    fault = FAULTY[name]
+    ran = reported("run", *member(name), "--grade", fault.grade)
+    assert (ran.status, ran.port["problems"]) == (1, [])
+    assert not any(failure["clause"].startswith("WIRE") for failure in ran.port["failures"])
+    caught = {(each.split("/")[0], each.split("/")[-1]) for each in ran.failed_ids}
+    assert caught == {(op, dtype) for op in fault.ops for dtype in fault.dtypes}
+    assert ran.port["causes"][0]["cause"] == fault.cause
+    assert ran.port["causes"][0]["explanation"] in ran.out.split("likely cause: ")[1]
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTY if FAULTY[name].grade == "strict"])
+def test_a_fault_of_strict_passes_stable(name):
+    assert reported("run", *member(name)).status == 0
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_member_passes_in_every_dtype(name):
+    ran = reported("run", *member(name))
+    assert ran.status == 0, ran.out
+    assert set(ran.port["skips"]) <= {"strict only", "another filter order"}
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_member_survives_fuzzing(name):
+    cases = int(os.environ.get("LOGITCHECK_FUZZ_CASES", 1000))
+    ran = reported("fuzz", *member(name), "--cases", cases, "--seed", list(SOUND).index(name))
+    assert (ran.status, ran.port["passed"]) == (0, cases), ran.out
+
+
+def test_one_case_that_fits_several_faults_gets_no_guess():
+    ran = reported("run", *member("no-shift"), "--select", "softmax/negative/minus-1000/float32")
+    assert (ran.status, ran.port["causes"]) == (1, [])
+    assert "ALG-1: the peak is the largest logit" in ran.out
+    assert "likely cause" not in ran.out

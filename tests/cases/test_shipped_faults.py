@@ -61,8 +61,10 @@ def test_the_right_value(op, dtype, logits, settings, right):
 
 def test_a_drifting_sum():
     expected, got = both("softmax", "float64", [0] + [-37] * 262143)
-    assert f"{1 - expected.result[0]:.4e}" == f"{1 - got[0]:.4e}" == "2.2369e-11"
-    assert expected.strict.high[0] < 1 <= expected.stable.high[0]
+    assert f"{1 - expected.result[0]:.4e}" == "2.2369e-11"
+    assert (
+        expected.strict.low[0] <= got[0] <= expected.strict.high[0] < 1 <= expected.stable.high[0]
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

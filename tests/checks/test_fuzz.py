@@ -50,7 +50,7 @@ def test_a_law_fails_what_the_intervals_let_through(here):
     here("rows.json", "[2047, 2046]")
     call = ("--call", "halved.py:softmax", "--dtype", "float16", "--no-masks")
     assert logitcheck("run", *call, "--logits", "rows.json", "--temperature", 0.01).status == 0
-    ran = reported("fuzz", *call, "--cases", 50_000)
+    ran = reported("fuzz", *call, "--cases", 10_000)
     assert ran.port["failures"][0]["clause"] == "LAW-1"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from running import FEW, TESTS, logitcheck, reported
 
-COPY = 'build = [["sh", "-c", "echo >> ../builds; sleep 0.5; cp port.py {build}"]]\n'
+COPY = 'build = [["sh", "-c", "echo >> ../builds; sleep 0.5; cp port.py \\"$0\\"", "{build}"]]\n'
 RUN = 'run = ["{python}", "{build}/port.py"]\n'
 
 

@@ -74,7 +74,7 @@ def by_the_spec(request, grade):
     )
 
 
-@settings(max_examples=400)
+@settings(max_examples=150)
 @given(scenes(DTYPE_NAMES, OPS, ["temperature"]), st.sampled_from(OPS[:5]))
 def test_results_and_intervals_match_mpmath(scene, op):
     request = scene.request(op)

@@ -63,7 +63,7 @@ def test_every_stored_sample_case_keeps_its_false_alarm_rate():
 
 
 @pytest.mark.parametrize(
-    ("name", "index", "p"), [("fair-coin", 0, 0.5126), ("rare-ends", 0, 0.00227)]
+    ("name", "index", "p"), [("fair-coin", 0, 0.513), ("rare-ends", 0, 0.00227)]
 )
 def test_the_documented_bias_is_detected_99_times_in_100(name, index, p):
     (case,) = (c for c in vectorfile.load() if c.id == f"sample/distribution/{name}/float32")

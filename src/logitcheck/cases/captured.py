@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import overload
 
 import numpy as np
+from msgspec import structs
 
 from logitcheck.clauses import DEFINITIONS
 from logitcheck.dtypes import DTYPES, Dtype, Flags, Floats, Indexes
@@ -124,19 +125,33 @@ def _split(
         own = numbers if isinstance(chosen, slice) else (chosen + numbers.start).tolist()
         ids = RowIds(f"{op}/{family}/row-", own, f"/{dtype}")
         request = Request(op, dtype, rows[chosen][0], like.temperature, bool(kind & _MASKED))
-        case = Case(
-            id=ids[0],
-            clauses=(DEFINITIONS[op],),
-            note=NOTE,
-            strict_only=bool(kind & _STRICT),
-            request=request,
-            expect=Expect(),
-        )
-        batch = Batch(case, ids, rows[chosen], None if targets is None else targets[chosen], skip)
+        aimed = None if targets is None else targets[chosen]
+        batch = screened(ids, request, NOTE, rows[chosen], aimed, strict=bool(kind & _STRICT))
         if kind & _ALONE:  # invalid or wholly masked: there is nothing to screen
             from .solving import solved
 
             for index, number in enumerate(own):
                 yield Batch.of(solved(family, f"row-{number}", batch.request(index), NOTE, ()))
         else:
-            yield batch
+            yield replace(batch, skip=skip) if skip else batch
+
+
+def screened(
+    ids: Sequence[str],
+    first: Request,
+    note: str,
+    rows: Floats,
+    targets: Indexes | None,
+    *,
+    strict: bool,
+) -> Batch:
+    """Valid rows with nothing stored about their results."""
+    case = Case(
+        id=ids[0],
+        clauses=(DEFINITIONS[first.op],),
+        note=note,
+        strict_only=strict,
+        request=structs.replace(first, target=None),
+        expect=Expect(),
+    )
+    return Batch(case, ids, rows, targets)

@@ -74,7 +74,9 @@ def _values(draw: st.DrawFn, dtype: Dtype, count: int, temperature: float) -> li
     kind = draw(_PERCENT)
     if kind >= 85:
         return [_any_size(draw, dtype) for _ in range(count)]
-    centre = 0.0 if kind < 35 else draw(_MODEST) * 2.0 if kind < 65 else _any_size(draw, dtype)
+    centre = 0.0 if kind < 35 else draw(_MODEST) * 2.0 if kind < 60 else _any_size(draw, dtype)
+    if kind >= 75:  # neighbours in the dtype, where dividing by T first loses the gaps
+        return [centre * (1 - 2 * dtype.out * draw(st.integers(0, 3))) for _ in range(count)]
     spread = draw(st.sampled_from([0.125, 1.0, 1 / 1024, -math.log(dtype.subnormal) / 60]))
     grain = draw(st.sampled_from([0.0, 0.0371, math.pi / 100]))  # fills the low bits
     steps = [draw(_MODEST) for _ in range(count)]

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 
 import hypothesis
 import numpy as np
@@ -10,12 +11,13 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import HypothesisException
 from msgspec import structs
 
-from logitcheck.cases.solving import content_name, solved
+from logitcheck.cases.captured import screened
+from logitcheck.cases.solving import content_name, needs_strict, solved
 from logitcheck.cases.strategies import Scene, exact_shift, scenes
 from logitcheck.harness.ports import Port
 from logitcheck.harness.session import Answer
 from logitcheck.model import Batch, Case, Request
-from logitcheck.names import DTYPE_NAMES, OPS, Op
+from logitcheck.names import DTYPE_NAMES, FILTER_OPS, OPS, Op
 from logitcheck.places import cache
 from logitcheck.problems import CannotCheck
 from logitcheck.truth.bounds import divides_exactly
@@ -72,11 +74,14 @@ def fuzz(
     finally:
         checker.session.kill()
     result.problems += checker.session.problems
+    case = None
     if search.smallest:
-        result.failures.append(search.smallest[0])
-        result.failures[0].note = f"Found with seed {seed}, and shrunk."
+        failure, request = search.smallest
+        failure.note = f"Found with seed {seed}, and shrunk."
+        result.failures.append(failure)
+        case = solved("fuzz", content_name(request), request, failure.note, failure.clauses)
     conclude(result)
-    return result, search.smallest and search.smallest[1]
+    return result, case
 
 
 def _drive(
@@ -114,7 +119,7 @@ class _Search:
     ops: list[Op]
     remaining: int
     advance: Callable[[int], None]
-    smallest: tuple[Failure, Case] | None = None
+    smallest: tuple[Failure, Request] | None = None
     shrinks: int = 0
     idle: int = 0
     seen: set[str] = field(default_factory=set)
@@ -125,14 +130,14 @@ class _Search:
         self.shrinks += self.smallest is not None
         if self.remaining <= 0 or self.shrinks > _SHRINKS or self.idle > _IDLE:
             raise _Enough
-        cases = dict(_cases(scene, self.ops))
-        if not self.smallest:  # count each case once, and stop at the number asked for
-            fresh = {role: case for role, case in cases.items() if case.id not in self.seen}
-            cases = dict(list(fresh.items())[: self.remaining])
+        # Count each case once, and stop at the number asked for.
+        batches = _batches(scene, self.ops, set() if self.smallest else self.seen)
+        chosen = dict(islice(batches, None if self.smallest else self.remaining))
+        cases = {role: batch.case for role, batch in chosen.items()}
         trial = PortResult("", self.result.grade, [])
         self.checker.forget_examined()
         answers = {}
-        for batch, answered in self.checker.exchange(map(Batch.of, cases.values()), trial):
+        for batch, answered in self.checker.exchange(chosen.values(), trial):
             self.checker.record(batch, answered, trial)
             answers[batch.case.id] = answered
         passed = set(trial.passed_ids())
@@ -145,31 +150,42 @@ class _Search:
             self.result.entries += trial.entries
             self.result.obstacles += [o for o in trial.obstacles if o not in self.result.obstacles]
             self.result.shares += trial.shares
-            self.seen |= {case.id for case in cases.values()}
             self.idle = 0 if passed else self.idle + 1
             self.remaining -= 0 if trial.failures else len(passed)
             self.advance(len(passed))
         if trial.failures:
             failure = trial.failures[0]
             if not self.smallest or failure.size <= self.smallest[0].size:
-                self.smallest = failure, next(c for c in cases.values() if c.id == failure.id)
+                self.smallest = (
+                    failure,
+                    next(c.request for c in cases.values() if c.id == failure.id),
+                )
             raise _Wrong
 
 
-def _cases(scene: Scene, ops: list[Op]) -> Iterator[tuple[str, Case]]:
-    """A case for each operation, and the two companions that the laws compare softmax with."""
+def _batches(scene: Scene, ops: list[Op], seen: set[str]) -> Iterator[tuple[str, Batch]]:
+    """A new case for each operation, and the two that the laws compare softmax with."""
     requests: dict[str, Request] = {op: scene.request(op) for op in ops}
     plain = requests.get("softmax")
     if plain and plain.shape is None and not error_of(plain):
         requests["reversed"] = structs.replace(plain, logits=expand(plain.logits)[::-1])
         if divides_exactly(plain.temperature) and (moved := exact_shift(plain)) is not None:
             requests["shifted"] = structs.replace(plain, logits=moved)
-    names = set()
     for role, request in requests.items():
-        if (name := content_name(request)) not in names:
-            names.add(name)
+        if (name := content_name(request)) not in seen:
+            seen.add(name)
             with contextlib.suppress(Ambiguous):
-                yield role, solved("fuzz", name, request, NOTE, ())
+                yield role, _batch(name, request)
+
+
+def _batch(name: str, request: Request) -> Batch:
+    """A single valid row goes through the screen, which gives the oracle's verdict sooner."""
+    rows = request.rows()
+    if request.op in FILTER_OPS or request.shape or error_of(request) or rows.max() == -np.inf:
+        return Batch.of(solved("fuzz", name, request, NOTE, ()))
+    ids = [f"{request.op}/fuzz/{name}/{request.dtype}"]
+    targets = None if request.target is None else np.array([request.target])
+    return screened(ids, request, NOTE, rows, targets, strict=needs_strict(request))
 
 
 def _broken_laws(sound: dict[str, tuple[Case, Answer]]) -> Iterator[tuple[Case, Miss]]:

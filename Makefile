@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: check test lint bench libraries soak
+.PHONY: check test lint bench libraries soak mutants
 
 check: $(VENV)/.ready
 	$(BIN)/logitcheck vectors validate
@@ -30,15 +30,20 @@ libraries: $(VENV)/.ready-libraries
 soak: $(VENV)/.ready-dev
 	LOGITCHECK_FUZZ_CASES=100000 $(BIN)/pytest -n auto -k survives_fuzzing
 
+mutants: $(VENV)/.ready-dev
+	$(BIN)/python tests/ports/mutants.py
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.ready: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 $(VENV)/.ready-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m compileall -q src
 	touch $@
 
 # The pages are tested in Chromium: one on PATH, else the system's package, else Playwright's.

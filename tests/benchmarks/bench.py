@@ -58,8 +58,7 @@ def rows():
     line = json.dumps(logits(8).tolist()).encode()
     cat = partial(subprocess.run, ["/bin/cat"], input=line, stdout=subprocess.PIPE)
     per_process = best(lambda: [cat() for _ in range(500)]) / 500
-    with mpmath.workprec(113):
-        per_row = best(lambda: mpmath_softmax(logits(VOCABULARY)))
+    per_row = best(lambda: mpmath_softmax(logits(VOCABULARY)))
     for dtype, grade, target in (("float32", "stable", 70), ("float64", "strict", 50)):
         file = saved("short", 200_000, 8, dtype=dtype)
         seconds = command("run", "cpp", "--op", "softmax", "--logits", file)

@@ -84,5 +84,9 @@ def overview(results: Sequence[PortResult]) -> list[list[str]]:
 def totals_line(result: PortResult) -> str:
     totals = result.totals
     counts = [f"{totals[each]:,} {each}" for each in STATUSES if totals[each] or each != "known"]
-    reasons = "; ".join(f"{reason}: {n:,}" for reason, n in result.skips.most_common())
+    skips = result.skips
+    undeclared = {op: skips.pop(key) for op in OPS if (key := f"{op} not declared") in skips}
+    if undeclared:
+        skips[f"{', '.join(undeclared)} not declared"] = sum(undeclared.values())
+    reasons = "; ".join(f"{reason}: {n:,}" for reason, n in skips.most_common())
     return printable(", ".join(counts) + f" ({reasons})" * bool(reasons))

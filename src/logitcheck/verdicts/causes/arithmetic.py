@@ -1,5 +1,6 @@
 """Causes of a wrong softmax, logarithm or entropy, the more particular before the more general."""
 
+import contextlib
 import math
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from logitcheck import reference
 from logitcheck.dtypes import DTYPES, Flags
 from logitcheck.names import SCALAR_OPS
+from logitcheck.values import expand
 
 from .cause import Cause
 from .evidence import Evidence
@@ -36,27 +38,19 @@ def _shared_peak(e: Evidence) -> object:
 
 
 def _other_axis(e: Evidence) -> object:
-    request = e.request
+    request, seen = e.request, e.whole
     if request.shape is None or e.op == "cross_entropy":
         return False
-    logits = request.flat(request.rows()) if e.op not in SCALAR_OPS else None
-    logits = np.asarray(request.logits, float) if isinstance(request.logits, list) else logits
-    if logits is None:
-        return False
-    axis = (request.axis or 0) % len(request.shape)
+    logits, axis = expand(request.logits), (request.axis or 0) % len(request.shape)
     views = [(request.shape, other) for other in range(len(request.shape))]
     views += [((-1, math.prod(request.shape[axis:])), 1), ((-1, request.row_length), 1), ((-1,), 0)]
+    error = np.nanmax(np.abs(seen.got - seen.expected), initial=0)
     for shape, along in views:
-        try:
-            rival = getattr(reference, e.op)(
-                logits.reshape(shape), axis=along, temperature=e.T, masked=True
-            )
-        except reference.LogitError:
-            continue
-        if np.size(rival) == len(e.whole.got) and np.allclose(
-            np.ravel(rival), e.whole.got, rtol=64 * e.dtype.out, atol=64 * e.dtype.out
-        ):
-            return True
+        with contextlib.suppress(reference.LogitError):
+            compute = getattr(reference, e.op)
+            rival = compute(logits.reshape(shape), axis=along, temperature=e.T, masked=True).ravel()
+            if len(rival) == len(seen.got) and np.allclose(rival, seen.got, 0, min(error / 10, 1)):
+                return True
     return False
 
 
@@ -235,6 +229,11 @@ ARITHMETIC = (
         lambda e: e.T > 1 and e.z.max() / 2 - e.lowest / 2 > e.dtype.largest / 2,
     ),
     Cause(
+        "total-overflows",
+        "the total overflows float16. Keep it in float32 until after the division or the log.",
+        lambda e: e.total > e.dtype.largest and (e.blew_up or not e.got.any()),
+    ),
+    Cause(
         "log-of-softmax",
         "log(softmax(z)) in two steps. Compute (z - max) - log(total) instead.",
         _log_of_softmax,
@@ -262,11 +261,6 @@ ARITHMETIC = (
         "the maximum is not subtracted, so exp overflows or underflows. Use exp(z - max).",
         _unshifted,
         "overflow/1000-and-1001",
-    ),
-    Cause(
-        "total-overflows",
-        "the total overflows float16. Keep it in float32 until after the division or the log.",
-        lambda e: e.total > e.dtype.largest and (e.blew_up or not e.got.any()),
     ),
     Cause(
         "total-stalls",

@@ -9,9 +9,11 @@ using namespace logitcheck;
 using nlohmann::json;
 
 static Filters read_filters(const json& request) {
-  return {
-      request.value("top_k", std::int64_t{0}), wire::read_number(request.value("top_p", json(1))),
-      wire::read_number(request.value("min_p", json(0))), request.value("order", Filters{}.order)};
+  const Filters off;
+  return {request.value("top_k", off.top_k),
+          wire::read_number(request.value("top_p", json(off.top_p))),
+          wire::read_number(request.value("min_p", json(off.min_p))),
+          request.value("order", off.order)};
 }
 
 static json answer(const json& request) {

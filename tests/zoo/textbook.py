@@ -13,7 +13,7 @@ WIDE, NARROW = DTYPE_NAMES[:2], DTYPE_NAMES[2:]
 
 
 def name_of(member):
-    return re.sub(r"(?<=.)(?=[A-Z])|(?<=[a-z]{2})(?=[0-9]{2})", "-", member.__name__).lower()
+    return re.sub(r"(?<=.)(?=[A-Z])", "-", member.__name__).lower()
 
 
 def faulty(cause, ops=ROW_OPS, dtypes=WIDE, grade="stable"):

@@ -27,6 +27,7 @@ from .frameworks import Framework, to_numpy
 from .serving import Refusal, claim_pipes, serve
 
 _OFF = {"top_k": 0, "top_p": 1.0, "min_p": 0.0}
+_MOST_SINGLE_DRAWS = 10_000  # more calls could make a sound function miss the timeout
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,8 @@ class Caller:
             return f"{kind} input has no {request.dtype}"
         if request.shape and convention.rank == 2 and len(request.shape) != 2:
             return "the function takes only arrays of rank 2"
+        if "draws" not in self.keywords and (request.draws or 0) > _MOST_SINGLE_DRAWS:
+            return "too many draws to make one at a time"
         for setting, off in _OFF.items():
             if getattr(request, setting) not in (None, off) and setting not in self.keywords:
                 return f"the function takes no {setting}"

@@ -18,7 +18,10 @@ from logitcheck.places import cache
 from logitcheck.problems import CannotCheck
 
 _LONGEST_LINE = 32 * MAX_ROW
-_LIKE_A_NUMBER = re.compile(r"[-+−(]?(\.?\d[\d.,e+\- ]*\)?|inf|infinity|nan|∞)", re.IGNORECASE)
+_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]|#N/A|###+(?=[,;\t])"  # a spoilt number, not a comment
+_LIKE_A_NUMBER = re.compile(
+    rf"[-+(]?(\.?\d[\d.,e+\- ]*\)?|inf|infinity|nan|∞)|{_SPREADSHEET_ERROR}", re.IGNORECASE
+)
 _INDEX_NAMES = ("", "index", "idx", "id", "row", "unnamed: 0", "token", "token_id")
 
 Line = tuple[int, list[str]]  # its number, and its cells
@@ -77,8 +80,8 @@ def _texts(file: TextIO) -> Iterator[tuple[int, str]]:
             len(text) == _LONGEST_LINE or max(map(text.count, ",;|\t")) > MAX_ROW
         ):
             raise _Fault(f"line {number} is past the limit of {MAX_ROW:,} logits in a row")
-        if not (text.startswith("#") and not text.startswith("#N")):  # #NAME? is a spoilt cell
-            yield number, text.strip("\n ")
+        if not text.startswith("#") or re.match(_SPREADSHEET_ERROR, text):
+            yield number, text.strip("\n ").replace("−", "-")
 
 
 def _cells(text: str, separator: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Check a vector file: its schema, its clause links, and that what it stores is true."""
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -66,7 +67,8 @@ def _faults(text: str) -> list[str]:
             f"case {case.id}: {fault}" for case in decode(text) for fault in _case_faults(case)
         ]
     except msgspec.DecodeError as error:
-        return [f'{error}. Non-finite numbers are the strings "NaN", "Infinity" and "-Infinity"']
+        hint = '. Non-finite numbers are the strings "NaN", "Infinity" and "-Infinity"'
+        return [f"{error}{hint if re.search(r'[:,[] *(NaN|-?Inf)', text) else ''}"]
     except (RecursionError, OverflowError) as error:
         return [f"cannot be read: {error}"]
 

@@ -81,9 +81,11 @@ class Pipes:
                 raise Broken("crash", self._ending())
             if self.flush():  # a port that is still reading is not hung
                 deadline = time.monotonic() + timeout
-            if time.monotonic() > deadline:
-                raise Broken("hang", self._silence(timeout))
+            # Look once more after the deadline: the harness itself may be what was slow.
+            late, held = time.monotonic() > deadline, self._partial_size
             self._wait()
+            if late and not (self._lines or self._ended or self._partial_size > held + 4096):
+                raise Broken("hang", self._silence(timeout))
         return [self._lines.popleft() for _ in range(min(most, len(self._lines)))]
 
     def _wait(self) -> None:

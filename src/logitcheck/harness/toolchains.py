@@ -51,7 +51,8 @@ def provide(toolchains: list[Toolchain], folder: Path, *, download: bool) -> Too
             if program.exists():
                 tools.programs[name] = str(program)
         if lack := _lack(toolchain, tools, folder):
-            raise CannotCheck(f"{lack}, even in {prefix}. {_advice(toolchain)}")
+            spaced = " Or set LOGITCHECK_CACHE to a path with no spaces." * (" " in str(prefix))
+            raise CannotCheck(f"{lack}, even in {prefix}. {_advice(toolchain)}{spaced}")
     return tools
 
 

@@ -134,7 +134,7 @@ def _require_comparable(before: Capture, after: Capture) -> None:
     if before.tokens and after.tokens and before.tokens != after.tokens:
         at = next(i for i, token in enumerate(before.tokens) if token != after.tokens[i])
         raise CannotCheck(
-            f"token {at} is {before.tokens[at]!r} in {before.path} and {after.tokens[at]!r} in "
+            f"token {at} is {before.tokens[at]!a} in {before.path} and {after.tokens[at]!a} in "
             f"{after.path}: the vocabulary changed, so the candidates do not correspond"
         )
 

@@ -1,5 +1,6 @@
 """The one judge: low <= got <= high, for every element of every answer."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -89,7 +90,7 @@ def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> F
     if isinstance(answer, Breakdown):
         clause = "WIRE-2" if answer.kind == "malformed" else "WIRE-4"
         return Miss(answer.kind, answer.detail, clause, answer.stderr)
-    result, message = answer.result, (answer.message or "")[-4000:]
+    result, message = answer.result, sys.intern((answer.message or "")[-4000:])  # may recur
     if (result is None) == (answer.error is None):
         return Miss("malformed", "the reply must hold either result or error", "WIRE-2")
     if answer.error == RAISED:

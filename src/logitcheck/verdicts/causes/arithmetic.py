@@ -437,6 +437,7 @@ ARITHMETIC = (
         "too few digits: an approximate exp, log or reciprocal, a short constant, or a step in a "
         "narrower type. Use the dtype's full precision throughout.",
         _slightly_off,
+        "ordinary/19-scattered",
         strength="vague",
     ),
 )

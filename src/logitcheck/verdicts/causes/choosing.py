@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 import numpy as np
+from msgspec import structs
 
 from logitcheck.model import Request
 from logitcheck.names import FILTER_OPS, OPS
@@ -32,6 +33,9 @@ def fitting(request: Request, miss: Miss) -> frozenset[str]:
     else:
         tried = ARITHMETIC
     fits = []
+    unfiltered = (request.top_k, request.top_p, request.min_p) == (None, None, None)
+    if request.op == "filter" and unfiltered and miss.comparison:  # that is a softmax
+        fits += fitting(structs.replace(request, op="softmax"), miss)
     for cause in tried:
         if cause.fits(evidence):
             if cause.strength == "direct":

@@ -1,5 +1,6 @@
 """Gate a function or a port from pytest. Until `conformance` is called, this imports nothing."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -34,6 +35,9 @@ def conformance(function: Callable[..., Any] | str | None = None, **settings: An
     from logitcheck.checks.gate import Gate
     from logitcheck.problems import CannotCheck
 
+    caller = sys._getframe(1)
+    if caller.f_code.co_name.startswith("test"):  # the tests that it makes would never be run
+        pytest.fail("write `test_name = conformance(...)` outside any test", pytrace=False)
     try:
         gate = Gate.of(function, **settings)
     except CannotCheck as reason:
@@ -50,4 +54,5 @@ def conformance(function: Callable[..., Any] | str | None = None, **settings: An
         if outcome == "skipped":
             pytest.skip(message)
 
-    return test
+    in_class = "__qualname__" in caller.f_locals
+    return staticmethod(test) if in_class else test

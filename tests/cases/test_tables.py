@@ -51,9 +51,16 @@ def test_text_as_people_save_it(here, text):
     assert read(here("rows.csv", text)) == (ROWS, None)
 
 
-def test_a_target_column_and_a_single_column(here):
-    assert read(here("a.csv", "a,b,c,label\n1.5,-2.25,3,2\n0.5,-inf,1000,0\n")) == (ROWS, [2, 0])
-    assert read(here("b.txt", "logit\n1.5\n-2.25\n3\n")) == (ROWS[:1], None)
+@pytest.mark.parametrize("header", ["a,b,c,label", "# a,b,c,label", "0,1,2,label"])
+def test_a_target_column(here, header):
+    assert read(here("a.csv", f"{header}\n1.5,-2.25,3,2\n0.5,-inf,1000,0\n")) == (ROWS, [2, 0])
+
+
+@pytest.mark.parametrize(
+    "text", ["logit\n1.5\n-2.25\n3\n", ",token_id,logit\n0,5,1.5\n1,9,-2.25\n2,7,3\n"]
+)
+def test_a_single_column_is_one_row(here, text):
+    assert read(here("b.txt", text)) == (ROWS[:1], None)
 
 
 @pytest.mark.parametrize(
@@ -67,6 +74,8 @@ def test_a_target_column_and_a_single_column(here):
         ("a.csv", "#DIV/0!,2\n1,2\n", "'#DIV/0!' is not a number"),
         ("a.csv", "#NAME?,#NAME?\n1,2\n", "line 1, column 1"),
         ("a.csv", "0,1,2\n" + CLEAN, "could be a header or logits"),
+        ("a.csv", "0\n2.4\n1.1\n", "could be a header or logits"),
+        ("a.csv", "0,2.4,1\n1,1.1,1\n2,0.2,1\n", "could be an index or logits"),
         ("a.csv", "a,b\n", "holds no numbers"),
         ("a.csv", "", "holds no numbers"),
         ("a.csv", CLEAN.encode("utf-16"), "not UTF-8"),

@@ -142,4 +142,5 @@ def test_add_appends_true_cases_and_loses_nothing(here):
     }.items():
         ran = logitcheck(*add, *bad)
         assert (ran.status, message in ran.err) == (2, True), ran.err
+    assert "ending in .json" in logitcheck("vectors", "add", 1, 2, 3).err
     assert reported("run", "python", "--vectors", "mine.json").port["passed"] == 3

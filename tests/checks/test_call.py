@@ -27,7 +27,7 @@ def test_scipy_passes_stable_with_no_glue(op):
     ran = reported("run", "--call", f"scipy.special:{op}", *WIDE, "--require", "axis")
     assert ran.status == 0
     assert ran.port["operations"][op]["passed"] > 600
-    assert ran.port["skips"]["temperature not declared"] > 0
+    assert "no temperature parameter" in ran.out
 
 
 def test_scipys_log_softmax_has_no_log1p():
@@ -45,10 +45,16 @@ def test_what_a_function_cannot_take_is_a_visible_skip(here):
     source = "def softmax(x):\n    assert x.dtype == 'float32' and np.isfinite(x).all()\n" + BODY
     ran = call(here, source)
     assert (ran.status, ran.port["failed"]) == (0, 0)
-    for reason in ("takes no float64", "takes no masks", "axis not declared", "has no bfloat16"):
+    for reason in (
+        "takes no float64: AssertionError",
+        "takes no masks",
+        "takes no axis",
+        "has no bfloat16",
+    ):
         assert reason in ran.out
     assert call(here, source, "--require", "float64").status == 2
     assert call(here, source, "--require", "masks").status == 2
+    assert call(here, source, "--require", "axis").status == 2
     assert call(here, source, "--dtype", "float64").status == 2
 
 
@@ -65,6 +71,32 @@ def test_conventions_are_guessed(here, source):
     ran = call(here, source)
     assert ran.status == 0, ran.out
     assert ran.port["passed"] > 20
+
+
+def test_a_function_of_matrices_is_given_several_rows(here):
+    ran = call(
+        here, "def softmax(x):\n    w = np.exp(x - x.max(1)[:, None])\n    return w / w.sum()"
+    )
+    assert {each.split("/")[1] for each in ran.failed_ids} == {"axis"}
+
+
+def test_a_typo_in_one_dtypes_branch_is_no_skip(here):
+    ran = call(here, "def softmax(x):\n    if x.itemsize == 2: x = x.astyp('f4')\n" + BODY)
+    assert {each.split("/")[3] for each in ran.failed_ids} == {"float16"}
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("def softmax(x, out): pass", (), "missing a required argument: 'out'"),
+        ("def softmax(x): pass", ("--axis-arg", "dim"), "unexpected keyword argument 'dim'"),
+        ("class softmax: pass", (), "name an instance"),
+    ],
+)
+def test_a_signature_that_does_not_fit_is_unchecked(here, source, options, message):
+    ran = call(here, source, *options)
+    assert ran.status == 2
+    assert message in ran.out
 
 
 def test_an_option_overrides_a_guess(here):

@@ -63,6 +63,7 @@ def test_one_bad_reply_in_a_batch_fails_one_row(here, habit):
     ("more", "message"),
     [
         (("--temperature", "1e-60"), "not finite and above 0 in float32"),
+        (("--targets", "40"), "no target is from 0 to 39"),
         (("--temperature", "0"), "above 0"),
         (("--targets", "rows.npy"), "has 100 rows, for 4,000 targets"),
         (("--targets", "none.npy"), "none.npy: No such file"),

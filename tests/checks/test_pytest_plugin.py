@@ -47,6 +47,20 @@ def test_a_function_in_the_test_file_itself(here):
     assert run_pytest("--import-mode=importlib")[1] == {"test_it[softmax/ties]": "passed"}
 
 
+def test_in_a_class_with_a_partial_but_not_inside_a_test(gate, here):
+    gate("")
+    here(
+        "test_gate.py",
+        "import functools, kernel, logitcheck, numpy\n"
+        "my_softmax = functools.partial(kernel.softmax)\n"
+        "class TestKernel:\n"
+        "    test_it = logitcheck.conformance(my_softmax, select='*/ties/*', dtype=numpy.float32)\n"
+        "def test_inside():\n"
+        "    logitcheck.conformance(my_softmax)",
+    )
+    assert run_pytest()[1] == {"test_it[softmax/ties]": "passed", "test_inside": "failure"}
+
+
 def test_a_command_with_known_failures(gate, here):
     here("known.txt", TRIGGER)
     for habit, status in {"wrong": 0, "sound": 1}.items():
@@ -60,7 +74,7 @@ def test_a_command_with_known_failures(gate, here):
         ("cmd='false', op='sample'", "no hello"),
         (f"cmd={small()[1]!r}, op='sample'", "no case was run"),
         (f"cmd={small('exits-1')[1]!r}, select='softmax/ties/*'", "at the end of input"),
-        ("softmax, require='axis', select='*/ties/*'", "must declare axis"),
+        ("softmax, require='axis', select='*/ties/*'", "axis is required, but"),
         ("lambda x: x", "top level of a module"),
         ("softmax, dtype='float8'", "float8"),
         ("softmax, colour=1", "colour"),

@@ -20,10 +20,16 @@ def batched_softmax(x):
     return torch.softmax(x, 1)
 
 @jax.jit
-def jitted_softmax(x):
-    return jax.nn.softmax(x)
+def jitted_softmax(x, axis=-1):
+    return jax.nn.softmax(x, axis)
 
 module_softmax = torch.nn.Softmax(dim=-1)
+
+class Multiplies(torch.nn.Module):
+    def forward(self, x, temperature=1.0):
+        return torch.softmax(x * temperature, -1)
+
+wrong_softmax = Multiplies()
 """
 
 
@@ -45,3 +51,9 @@ def test_assert_conforms_takes_their_arrays(dtype):
         assert_conforms("softmax", logits, softmax(logits, 0), axis=0)
         with pytest.raises(AssertionError, match=f"in {dtype}"):
             assert_conforms("softmax", logits, softmax(logits, 0))
+
+
+def test_a_modules_own_parameters_are_seen(here):
+    here("kernels.py", KERNELS)
+    ran = reported("run", "--call", "kernels.py:wrong_softmax", "--select", "*/temperature/*")
+    assert ran.port["causes"][0]["cause"] == "temperature-multiplies"

@@ -46,3 +46,8 @@ def to_numpy(value: Any) -> NDArray[Any]:
             return np.asarray(tensor.float()).astype(DTYPES["bfloat16"].numpy)
         return np.asarray(tensor)
     return np.asarray(value)
+
+
+def dtype_name(dtype: Any) -> str:
+    """Of a name, or of any of their dtype objects."""
+    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")

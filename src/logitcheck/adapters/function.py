@@ -34,23 +34,27 @@ _MOST_SINGLE_DRAWS = 10_000  # more calls could make a sound function miss the t
 class Convention:
     framework: Framework
     rank: int  # of the array that holds a single row
+    passes_axis: bool
 
 
 class Caller:
     def __init__(self, target: str, options: CallOptions) -> None:
+        self.target, self.options = target, options
+        self.function = guessing.find(target)
         op = options.op or op_in_name(target)
         if op is None:
             raise CannotCheck(f"the name {target} does not tell the operation; give it with --op")
         self.op: Op = op
-        self.target, self.options = target, options
-        self.function = guessing.find(target)
-        self.keywords = guessing.keywords(self.function, options)
+        self.keywords = guessing.keywords(self.function, op, options)
+        has_axis = "axis" in self.keywords
         self.conventions = [
-            Convention(Framework(kind, options.device), rank)
+            Convention(Framework(kind, options.device), rank, passes_axis)
             for kind in guessing.array_kinds(self.function, options)
             for rank in ([options.rank] if options.rank else [1, 2])
+            # Under jax.jit, an axis that is not marked static works only at its default.
+            for passes_axis in (has_axis, *[False] * (has_axis and kind == "jax"))
         ]
-        self._works = cache(self._try)
+        self._refusal = cache(self._try)
         try:
             self.conventions[0].framework.array(np.zeros(1), "float32")
         except Exception as error:
@@ -58,9 +62,10 @@ class Caller:
             raise CannotCheck(f"cannot make a {kind} array on {options.device}: {error}") from None
 
     def hello(self) -> Hello:
+        """What depends on calling the function is declared here, and declined case by case."""
         has = {
             "temperature": "temperature" in self.keywords,
-            "axis": "axis" in self.keywords,
+            "axis": True,
             "masks": not self.options.no_masks,
             "base64": True,
         }
@@ -72,22 +77,21 @@ class Caller:
     def convention(self) -> Convention | None:
         """The first way of calling that gives an answer for a plain row."""
         usual: tuple[DtypeName, ...] = ("float32", "float64", "float16", "bfloat16")
-        return next(
-            (each for each in self.conventions if any(self._works(each, d) for d in usual)), None
-        )
+        working = (c for c in self.conventions if not all(self._refusal(c, d) for d in usual))
+        return next(working, None)
 
-    def _try(self, convention: Convention, dtype: DtypeName, *, masked: bool = False) -> bool:
+    def _try(self, convention: Convention, dtype: DtypeName, *, masked: bool = False) -> str:
+        """What the function raises on the plainest row of this kind, or "" if it answers."""
         request = Request(self.op, dtype, (), masked=masked, target=0, draws=1, seed=0)
-        # Kernels often want a multiple of their block, and a hard-coded small size is rare.
-        for length in (4, 1024):
+        for length in (1024, 4):  # kernels often want a multiple of their block
             logits = np.zeros(length)
             logits[1] = -np.inf if masked else 1
             try:
                 self._call(convention, request, logits)
-            except Exception:
-                continue
-            return True
-        return False
+                return ""
+            except Exception as error:
+                raised = f"{type(error).__name__}: {error}".partition("\n")[0][:100]
+        return raised
 
     def answer(self, request: Request, logits: Floats) -> Any:
         convention = self.convention
@@ -97,25 +101,29 @@ class Caller:
             return self._call(convention or self.conventions[0], request, logits)
         except (Exception, SystemExit) as error:
             # It is a skip only if the plainest row of this kind is refused while others work.
-            if convention and not self._works(convention, request.dtype):
-                raise Refusal(DECLINED, f"the function takes no {request.dtype}") from None
-            if (
-                convention
-                and request.masked
-                and not self._works(convention, request.dtype, masked=True)
-            ):
-                raise Refusal(DECLINED, "the function takes no masks") from None
+            # A name that does not exist is a typo, not a refusal.
+            if convention and not isinstance(error, NameError | AttributeError):
+                for what, masked in ((request.dtype, False), ("masks", request.masked)):
+                    if raised := self._refusal(convention, request.dtype, masked=masked):
+                        raise Refusal(DECLINED, f"the function takes no {what}: {raised}") from None
             raise Refusal(RAISED, _traceback(error)) from None
 
     def _lack(self, convention: Convention, request: Request) -> str:
-        kind = convention.framework.kind
+        kind, shape = convention.framework.kind, request.shape
         # Lists have no dtype but float64, and NumPy has bfloat16 only through an extension.
         native = request.dtype == "float64" if kind == "list" else True
         native &= not (kind == "numpy" and request.dtype == "bfloat16")
         if not native and request.dtype not in self.options.dtypes:
             return f"{kind} input has no {request.dtype}"
-        if request.shape and convention.rank == 2 and len(request.shape) != 2:
-            return "the function takes only arrays of rank 2"
+        if shape and convention.rank == 2 and len(shape) != 2:
+            return "the function takes no axis but those of a matrix"
+        # A function of matrices with no axis to set works along their rows.
+        if (
+            shape
+            and not convention.passes_axis
+            and (convention.rank == 1 or request.axis not in (1, -1))
+        ):
+            return "the function takes no axis"
         if "draws" not in self.keywords and (request.draws or 0) > _MOST_SINGLE_DRAWS:
             return "too many draws to make one at a time"
         for setting, off in _OFF.items():
@@ -128,8 +136,9 @@ class Caller:
         if request.shape is None and convention.rank == 2:
             logits = logits[None]
         axis = -1 if request.axis is None else request.axis
-        given: dict[str, Any] = {"axis": axis, "temperature": request.temperature}
-        given["masked"] = request.masked
+        given: dict[str, Any] = {"temperature": request.temperature, "masked": request.masked}
+        if convention.passes_axis:
+            given["axis"] = axis
         extra = []
         if self.op == "cross_entropy":
             targets = np.reshape(request.target or 0, np.delete(logits.shape, axis))

@@ -10,24 +10,35 @@ from pathlib import Path
 from typing import Any
 
 from logitcheck.calling import ArrayKind, CallOptions
+from logitcheck.names import Op
 from logitcheck.problems import CannotCheck
 
 Function = Callable[..., Any]
 
 # What each of a request's settings is called in the wild.
-_SPELLINGS = {
+_SPELLINGS: dict[str, tuple[str, ...]] = {
     "axis": ("axis", "dim", "axes"),
     "temperature": ("temperature", "temp", "T", "tau"),
     "masked": ("masked",),
-    "target": ("target", "targets", "label", "labels"),
-    "reduction": ("reduction",),
+}
+_FILTERS = {
     "top_k": ("top_k", "topk", "k"),
     "top_p": ("top_p", "topp", "p"),
     "min_p": ("min_p", "minp"),
     "order": ("order",),
-    "draws": ("draws", "num_samples", "n_samples", "size", "n"),
-    "seed": ("seed",),
-    "rng": ("rng", "generator", "key"),
+}
+_SPELLINGS_BY_OP: dict[Op, dict[str, tuple[str, ...]]] = {
+    "cross_entropy": {
+        "target": ("target", "targets", "label", "labels"),
+        "reduction": ("reduction",),
+    },
+    "filter": {**_FILTERS},
+    "sample": {
+        **_FILTERS,
+        "draws": ("draws", "num_samples", "n_samples", "size", "n"),
+        "seed": ("seed",),
+        "rng": ("rng", "generator", "key"),
+    },
 }
 
 
@@ -41,8 +52,8 @@ def find(target: str) -> Function:
         function: Any = reduce(getattr, name.split("."), module)
     except AttributeError:
         raise CannotCheck(f"{place} has no {name}") from None
-    if not callable(function):
-        raise CannotCheck(f"{target} is not a function")
+    if not callable(function) or inspect.isclass(function):
+        raise CannotCheck(f"{target} is not a function; for a class, name an instance of it")
     return function  # type: ignore[no-any-return]
 
 
@@ -72,28 +83,40 @@ def _run_file(file: Path) -> Any:
     return module
 
 
+def _body(function: Function) -> Function:
+    """What has the signature and the code: a torch.nn.Module only passes its arguments on."""
+    return inspect.unwrap(getattr(function, "forward", function))  # type: ignore[no-any-return]
+
+
 def _parameters(function: Function) -> list[inspect.Parameter]:
     try:
-        return list(inspect.signature(function).parameters.values())
+        return list(inspect.signature(_body(function)).parameters.values())
     except (TypeError, ValueError):  # written in C
         return []
 
 
-def keywords(function: Function, options: CallOptions) -> dict[str, str]:
+def keywords(function: Function, op: Op, options: CallOptions) -> dict[str, str]:
     """The function's own name for each setting that it takes."""
     parameters = _parameters(function)
     names = [each.name for each in parameters[1:] if each.kind != each.POSITIONAL_ONLY]
     if not parameters and _library(function) == "torch":
         names = ["dim"]
-    found = {
-        setting: name
-        for setting, spellings in _SPELLINGS.items()
-        for name in reversed(spellings)
-        if name in names
-    }
+    spellings = _SPELLINGS | _SPELLINGS_BY_OP.get(op, {})
+    found = {key: name for key, each in spellings.items() for name in each[::-1] if name in names}
     found |= {"axis": options.axis_arg or found.get("axis", "none")}
     found |= {"temperature": options.temperature_arg or found.get("temperature", "none")}
-    return {setting: name for setting, name in found.items() if name != "none"}
+    found = {setting: name for setting, name in found.items() if name != "none"}
+
+    positional = [None] * (2 if op == "cross_entropy" and "target" not in found else 1)
+    try:
+        if parameters:
+            inspect.Signature(parameters).bind(*positional, **dict.fromkeys(found.values()))
+    except TypeError as error:
+        raise CannotCheck(
+            f"the function cannot be called: {error}. Name its parameters with --axis-arg and "
+            "--temperature-arg, or wrap it."
+        ) from None
+    return found
 
 
 def _library(function: Function) -> str:
@@ -106,8 +129,8 @@ def array_kinds(function: Function, options: CallOptions) -> list[ArrayKind]:
         return [options.array]
     first = _parameters(function)[:1]
     annotation = str(first[0].annotation) if first else ""
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    scope = getattr(inspect.unwrap(function), "__globals__", {})
+    code = getattr(_body(function), "__code__", None)
+    scope = getattr(_body(function), "__globals__", {})
     used = [scope[name] for name in getattr(code, "co_names", ()) if name in scope]
     homes = " ".join(
         getattr(each, "__module__", getattr(each, "__name__", "")) or "" for each in used

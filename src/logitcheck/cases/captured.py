@@ -65,6 +65,8 @@ def targets_for(table: Table, targets: Floats) -> Indexes:
     whole = (flat == np.floor(flat)) & (np.abs(flat) < 2**53)
     if not whole.all():
         raise CannotCheck(f"a target is {flat[whole.argmin()]}, which is not an integer")
+    if not ((flat >= 0) & (flat < table.shape[-1])).any():
+        raise CannotCheck(f"no target is from 0 to {table.shape[-1] - 1}; the first is {flat[0]:g}")
     return np.broadcast_to(flat.astype(np.intp), table.row_count)
 
 

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import TextIO
 
@@ -31,10 +31,14 @@ def read_delimited(path: Path, target_names: Sequence[str]) -> dict[str, Floats]
     """`logits`, and `targets` if the header names such a column. One column is one row."""
     try:
         with path.open(encoding="utf-8-sig") as file:
-            header, lines = _header_and_lines(file)
-            names = [cell.strip().lower() for cell in header]
-            skipped = int(len(names) > 1 and names[0] in _INDEX_NAMES)
-            table = _mapped(lines, skipped, len(names))
+            header, lines = _header_and_lines(file, target_names)
+            head = list(islice(lines, 3))
+            width = len(head[0][1])
+            names = [cell.strip().lower() for cell in header] if len(header) == width else []
+            if not names:
+                _require_unambiguous(head)
+            skipped = len(list(takewhile(_INDEX_NAMES.__contains__, names[:-1])))
+            table = _mapped(chain(head, lines), head[0], skipped)
     except UnicodeDecodeError:
         raise not_utf8(path) from None
     except (_Fault, csv.Error) as fault:
@@ -55,23 +59,33 @@ class _Fault(Exception):
     pass
 
 
-def _header_and_lines(file: TextIO) -> tuple[list[str], Iterator[Line]]:
-    """Lines with no number, above the first that has one, are titles and the header."""
+def _header_and_lines(
+    file: TextIO, target_names: Sequence[str]
+) -> tuple[list[str], Iterator[Line]]:
+    """Comments and lines with no number, above the first row, are titles and the header."""
     texts = _texts(file)
     header: list[str] = []
     for number, text in texts:
         separator = next((each for each in "\t;|," if each in text), " ")
-        cells = _cells(text, separator)
+        cells = _cells(text.lstrip("# ") if _is_comment(text) else text, separator)
         # A title such as "Run 7" has no separator, so only its first word counts.
         telling = cells[:1] if separator == " " else cells
-        if cells[:3] == ["", "0", "1"] or cells == ["", "0"]:  # pandas, with its index
-            header = cells
-        elif any(_LIKE_A_NUMBER.fullmatch(cell.strip()) for cell in telling):
-            lines = ((n, _cells(each, separator)) for n, each in chain([(number, text)], texts))
+        # pandas numbers its columns, which shows as a header beside an index or a label.
+        numbered = cells[:3] in (["", "0", "1"], ["", "0"]) or (
+            cells[:1] == ["0"] and cells[-1] in target_names
+        )
+        has_number = any(_LIKE_A_NUMBER.fullmatch(cell.strip()) for cell in telling)
+        if has_number and not numbered and not _is_comment(text):
+            rest = (line for line in chain([(number, text)], texts) if not _is_comment(line[1]))
+            lines = ((n, _cells(each, separator)) for n, each in rest)
             return header, (line for line in lines if line[1])
-        elif cells:
+        if cells and (len(cells) >= len(header) or not _is_comment(text)):
             header = cells
     raise _Fault("holds no numbers")
+
+
+def _is_comment(text: str) -> bool:
+    return text.startswith("#") and not re.match(_SPREADSHEET_ERROR, text)
 
 
 def _texts(file: TextIO) -> Iterator[tuple[int, str]]:
@@ -80,8 +94,7 @@ def _texts(file: TextIO) -> Iterator[tuple[int, str]]:
             len(text) == _LONGEST_LINE or max(map(text.count, ",;|\t")) > MAX_ROW
         ):
             raise _Fault(f"line {number} is past the limit of {MAX_ROW:,} logits in a row")
-        if not text.startswith("#") or re.match(_SPREADSHEET_ERROR, text):
-            yield number, text.strip("\n ").replace("−", "-")
+        yield number, text.strip("\n ").replace("−", "-")
 
 
 def _cells(text: str, separator: str) -> list[str]:
@@ -91,17 +104,31 @@ def _cells(text: str, separator: str) -> list[str]:
     return cells
 
 
-def _mapped(lines: Iterator[Line], skipped: int, named: int) -> Floats:
-    head = list(islice(lines, 2))
-    first, width = head[0][0], len(head[0][1])
-    if not named and len(head) > 1 and width > 1:
-        counting = head[0][1] == [str(column) for column in range(width)]
-        if counting and any("." in cell for cell in head[1][1]):
-            raise _Fault(
-                f"line {first} counts from 0, so it could be a header or logits. "
-                "Delete it if it is a header, or write 0 as 0.0 if it is logits."
-            )
-    lines = chain(head, lines)
+def _require_unambiguous(head: list[Line]) -> None:
+    """Whole numbers that count up, among decimals, are how pandas labels columns and rows."""
+    (number, first), *later = head
+    column = [cells[0] for _, cells in head]
+    if first == _counting(0, len(first)) and later and any("." in cell for cell in later[0][1]):
+        what = f"line {number} counts from 0, so it could be a header"
+    elif (
+        len(head) > 2
+        and column in (_counting(0, len(head)), _counting(1, len(head)))
+        and all(len(cells) > 1 and not cells[1].lstrip("-").isdigit() for _, cells in head)
+    ):
+        what = "column 1 counts the rows, so it could be an index"
+    else:
+        return
+    raise _Fault(
+        f"{what} or logits. Delete it, or if it is logits write {first[0]} as {first[0]}.0"
+    )
+
+
+def _counting(start: int, count: int) -> list[str]:
+    return [str(each) for each in range(start, start + count)]
+
+
+def _mapped(lines: Iterator[Line], example: Line, skipped: int) -> Floats:
+    first, width = example[0], len(example[1])
     with tempfile.TemporaryFile(dir=cache()) as store:
         while block := list(islice(lines, max(1, 2**15 // width))):
             for number, cells in block:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from logitcheck.adapters.frameworks import to_numpy
+from logitcheck.adapters.frameworks import dtype_name, to_numpy
 from logitcheck.cases import captured
 from logitcheck.cases.tables import check_logits, of_array
 from logitcheck.clauses import DEFINITIONS, titles
 from logitcheck.dtypes import DTYPES, Floats
 from logitcheck.model import Batch, Request
-from logitcheck.names import FILTER_OPS, GRADES, OPS, SCALAR_OPS, DtypeName, Grade, Op
+from logitcheck.names import FILTER_OPS, GRADES, OPS, SCALAR_OPS, Grade, Op
 from logitcheck.problems import CannotCheck
 from logitcheck.verdicts.judge import Miss, judge_values
 from logitcheck.verdicts.wording import inputs
@@ -24,7 +24,7 @@ def assert_conforms(
     temperature: float = 1.0,
     target: Any = None,
     axis: int = -1,
-    dtype: DtypeName | None = None,
+    dtype: Any = None,
     grade: Grade = "stable",
     **filters: Any,
 ) -> None:
@@ -36,6 +36,7 @@ def assert_conforms(
     Input that the spec has no result for raises ValueError.
     """
     __tracebackhide__ = True
+    dtype = None if dtype is None else dtype_name(dtype)
     for name, value, allowed in (
         ("op", op, OPS),
         ("grade", grade, GRADES),

@@ -4,19 +4,21 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from logitcheck.calling import DECLINED
-from logitcheck.harness.eligibility import features, skip_reason
+from logitcheck.harness.eligibility import skip_reason
 from logitcheck.harness.ports import Port
 from logitcheck.harness.session import Answer, Session
-from logitcheck.model import Batch, Reply
-from logitcheck.names import Grade
+from logitcheck.model import Batch, Case, Expect, Reply, Request
+from logitcheck.names import DTYPE_NAMES, OPS, Grade
 from logitcheck.problems import CannotCheck
 from logitcheck.verdicts.judge import Miss, judge
 from logitcheck.verdicts.results import Entry, Failure, PortResult
 from logitcheck.verdicts.wording import inputs
 
 NOT_RUN = "not run: the port was given up"
+_FOR_FUNCTIONS = {"temperature not declared": "no temperature parameter, see --temperature-arg"}
 _EXAMINED = 12  # failures in each family, operation and dtype; the rest follow them
 
 
@@ -41,17 +43,41 @@ class Checker:
 
     def __init__(self, port: Port, options: Options) -> None:
         self._port, self._measure = port, options.measure
-        self._required = (*port.manifest.require, *options.require)
         # Importing a framework can take far longer than any reply.
         patience = max(options.timeout, 120 if port.is_function else 5)
         self.session = Session(port.launch(download=options.download), options.timeout, patience)
         self.hello = hello = self.session.hello
         self.name = port.label if port.folder else hello.name[:80] or port.label
         declared = (*hello.ops, *hello.dtypes, *hello.features)
-        if missing := [each for each in self._required if each not in declared]:
+        required = dict.fromkeys((*port.manifest.require, *options.require))
+        missing = [each for each in required if each not in declared]
+        lacks = [f"the port must declare {', '.join(missing)}"] if missing else []
+        if port.is_function and not missing:
+            lacks = [
+                f"{each} is required, but {why}" for each in required if (why := self._lack(each))
+            ]
+        if lacks:
             self.session.kill()
-            raise CannotCheck(f"the port must declare {', '.join(dict.fromkeys(missing))}")
+            raise CannotCheck("; ".join(lacks))
         self._examined: Counter[tuple[str, str, str]] = Counter()
+
+    def _lack(self, need: str) -> str:
+        """A function declares what only a call can settle, so it is asked with a plain row."""
+        op = next(op for op in OPS if op in self.hello.ops)
+        settings: dict[str, Any] = {"target": 0, "draws": 1, "seed": 0, "masked": need == "masks"}
+        if need == "axis":
+            settings |= {"shape": (2, 2), "axis": 0, "target": (0, 0)}
+        if op != "sample":
+            del settings["draws"]
+        logits = [0, -math.inf if need == "masks" else 1, 0, 0]
+        requests = [Request(op, each, logits, **settings) for each in DTYPE_NAMES]
+        probes = [
+            Batch.of(Case(id=need, clauses=(), note="", request=each, expect=Expect()))
+            for each in requests
+            if need == each.dtype or need not in DTYPE_NAMES
+        ]
+        reasons = [_declined(answers) for _, answers in self.session.exchange(probes)]
+        return reasons[0] if all(reasons) else ""
 
     def run(
         self,
@@ -69,10 +95,12 @@ class Checker:
         result: PortResult,
         advance: Callable[[int], None] = lambda cases: None,
     ) -> Iterator[tuple[Batch, list[Answer]]]:
+        renamed = _FOR_FUNCTIONS if self._port.is_function else {}
+
         def eligible() -> Iterator[Batch]:
             for batch in batches:
                 if reason := skip_reason(batch, self.hello, result.grade):
-                    _enter(result, batch, reason)
+                    _enter(result, batch, renamed.get(reason, reason))
                     advance(len(batch))
                 else:
                     yield batch
@@ -85,12 +113,8 @@ class Checker:
             if not answers:
                 return
             batch = batch.part(slice(len(answers)))
-        if (
-            self._port.is_function
-            and type(first := answers[0]) is Reply
-            and first.error == DECLINED
-        ):
-            self._declined(batch, first.message or "", result)  # the whole batch is of one kind
+        if self._port.is_function and (reason := _declined(answers)):
+            _enter(result, batch, reason)
             return
 
         verdicts = judge(batch, answers, result.grade, measure=self._measure)
@@ -105,14 +129,6 @@ class Checker:
             result.entries.append(Entry(passed, request.op, batch.case.clauses))
         for index, miss in sorted(verdicts.misses.items()):
             result.failures.append(self.failure(batch, index, miss))
-
-    def _declined(self, batch: Batch, reason: str, result: PortResult) -> None:
-        _enter(result, batch, reason)
-        needs = (batch.case.request.dtype, *features(batch.case))
-        for each in self._required:
-            obstacle = f"{each} is required, but {reason}"
-            if each in needs and each in reason and obstacle not in result.obstacles:
-                result.obstacles.append(obstacle)
 
     def failure(self, batch: Batch, index: int, miss: Miss) -> Failure:
         case, request = batch.case, batch.case.request
@@ -134,6 +150,12 @@ class Checker:
 
     def forget_examined(self) -> None:
         self._examined.clear()
+
+
+def _declined(answers: list[Answer]) -> str:
+    """Why a function cannot take a batch, whose cases are all of one kind."""
+    first = answers[0] if answers else None
+    return first.message or DECLINED if type(first) is Reply and first.error == DECLINED else ""
 
 
 def _enter(result: PortResult, batch: Batch, skip: str = "") -> None:

@@ -148,7 +148,6 @@ class _Search:
 
         if not self.smallest:
             self.result.entries += trial.entries
-            self.result.obstacles += [o for o in trial.obstacles if o not in self.result.obstacles]
             self.result.shares += trial.shares
             self.idle = 0 if passed else self.idle + 1
             self.remaining -= 0 if trial.failures else len(passed)

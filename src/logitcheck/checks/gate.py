@@ -1,6 +1,5 @@
 """One port checked a family at a time, in whatever order and subset pytest asks for."""
 
-import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from logitcheck.adapters.frameworks import dtype_name
 from logitcheck.calling import CallOptions, op_in_name
 from logitcheck.files import read_text
 from logitcheck.harness import ports
@@ -28,24 +28,26 @@ from .checker import Checker, Options, blank_result, conclude
 OneOrMore = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
-def _each(value: OneOrMore, kind: Any = str) -> tuple[Any, ...]:
-    values = [value] if isinstance(value, str | os.PathLike) else value
-    return tuple(msgspec.convert(os.fspath(each), kind) for each in values)
+def _each(
+    value: OneOrMore, kind: Any = str, spelling: Callable[[Any], str] = str
+) -> tuple[Any, ...]:
+    values = value if isinstance(value, list | tuple) else [value]
+    return tuple(msgspec.convert(spelling(each), kind) for each in values)
 
 
 def _target(function: Callable[..., Any] | str) -> str:
     """How another process can find the function."""
     if isinstance(function, str):
         return function
-    name = getattr(function, "__name__", None)
+    own = getattr(function, "__name__", None)
     for place in (getattr(function, "__module__", None), *list(sys.modules)):
-        module = sys.modules.get(place or "")
-        if name and module and vars(module).get(name) is function:
+        scope = getattr(sys.modules.get(place or ""), "__dict__", {})
+        if names := [name for name, value in list(scope.items()) if value is function]:
             # A test module may have a name that only pytest can import.
-            is_test = inspect.ismodule(module) and "@pytest_ar" in vars(module)
-            return f"{module.__file__ if is_test else place}:{name}"
+            home = scope["__file__"] if "@pytest_ar" in scope else place
+            return f"{home}:{own if own in names else names[0]}"
     raise CannotCheck(
-        f"{function!r} runs in another process, so it must be defined at the top level of a module"
+        f"{function!r} runs in another process, so it needs a name at the top level of a module"
     )
 
 
@@ -83,7 +85,7 @@ class Gate:
         if [function, port, cmd].count(None) != 2:
             raise CannotCheck("give one of a function, port= or cmd=")
         try:
-            ops, dtypes = _each(op, Op), _each(dtype, DtypeName)
+            ops, dtypes = _each(op, Op), _each(dtype, DtypeName, dtype_name)
             required = _each(require, Op | DtypeName | Feature)
             grade = msgspec.convert(grade, Grade | None)
             call = msgspec.convert(vars(CallOptions(**calling)), CallOptions)

@@ -42,6 +42,7 @@ class Source:
     count: int  # of cases, at most
     arguments: list[str] = field(default_factory=list)  # to find these cases again
     unselected: Callable[[], Iterable[str]] = tuple
+    description: str = ""  # of what was read, so that a misread file shows
 
 
 def of_cases(cases: Sequence[Case], selection: Selection, arguments: list[str]) -> Source:
@@ -126,4 +127,8 @@ def logits(
     ]
     arguments += [word for dtype in selection.dtypes for word in ("--dtype", dtype)]
     count = sum(table.row_count for _, table, _, _ in plans) * len(ops)
-    return Source(batches, count, arguments, unselected)
+    read = "; ".join(
+        f"{table.source}: {table.row_count:,} × {table.shape[-1]:,} logits as {dtype.name}"
+        for _, table, dtype, _ in plans
+    )
+    return Source(batches, count, arguments, unselected, f"{read}, at T = {scale:g}")

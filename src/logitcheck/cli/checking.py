@@ -14,6 +14,7 @@ import click
 from logitcheck.files import read_text, write_text
 from logitcheck.names import BUNDLED_PORTS, DTYPE_NAMES, FEATURES, GRADES, OPS
 from logitcheck.problems import CannotCheck
+from logitcheck.text import printable
 
 from . import options
 from .options import INPUT, INPUT_FILE, OUTPUT, together
@@ -171,6 +172,7 @@ def run(**given: Any) -> None:
     selection = sources.Selection(given["ops"], given["dtypes"], given["globs"])
     if given["logits"]:
         source = sources.logits(given["logits"], selection, **own)
+        click.echo(f"read {printable(source.description)}", err=True)
     else:
         source = sources.vectors(given["vectors"], selection)
     listed = known.parse(read_text(listing), str(listing)) if listing else []

@@ -93,6 +93,10 @@ def add(
 
     from .lab import one_row
 
+    if file.suffix != ".json":
+        raise click.UsageError(
+            f"the first argument is the vector file, ending in .json, not {file}"
+        )
     case = building.user_case(one_row(logits, row), settings, name, note)
     building.add([case], file)
     click.echo(

@@ -142,7 +142,7 @@ class Pipes:
         if self._deaf:
             return "the port closed its stdin"
         unfinished = ", only a line with no newline" if self._partial else ""
-        return f"nothing came within {timeout:g} s{unfinished}"
+        return f"nothing came within {timeout:g} s (--timeout){unfinished}"
 
     def abandon(self, broken: Broken) -> Breakdown:
         return Breakdown(broken.kind, broken.detail, self.kill())

@@ -135,7 +135,8 @@ def _require_comparable(before: Capture, after: Capture) -> None:
         at = next(i for i, token in enumerate(before.tokens) if token != after.tokens[i])
         raise CannotCheck(
             f"token {at} is {before.tokens[at]!a} in {before.path} and {after.tokens[at]!a} in "
-            f"{after.path}: the vocabulary changed, so the candidates do not correspond"
+            f"{after.path}. Each row must list the same tokens in the same order; "
+            "if you captured whole rows, the vocabulary changed."
         )
 
 

@@ -14,7 +14,8 @@ _CONFIGURATION = (
     "where {0} is set: the request, the client's defaults and the server's configuration"
 )
 _NEXT = {
-    "logits": "the model version, prompt construction, tokenization and input data",
+    "logits": "the model version, prompt construction, tokenization and input data, "
+    "and the precision that the model runs in",
     "logit_scale": "for a temperature applied somewhere else: in the model, in a logits processor, "
     "or before the logits were captured",
     "order": "whether the engine or its chain of samplers changed",

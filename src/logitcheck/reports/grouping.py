@@ -71,12 +71,21 @@ def cell(counts: Counter[Status] | None) -> str:
     return f"{'FAIL ' * bool(counts['failed'])}{counts['passed']}/{ran}"
 
 
+def _verdict(result: PortResult) -> str:
+    return "known failures only" if result.failures and not result.exit_status else result.verdict
+
+
 def overview(results: Sequence[PortResult]) -> list[list[str]]:
     """A heading row, then each port's passed/run for each operation that some port ran."""
     tallies = [result.tally("op") for result in results]
     ops = [op for op in OPS if any(cell(tally.get(op)) != "-" for tally in tallies)]
     return [["port", "grade", *ops, "verdict"]] + [
-        [printable(result.name), result.grade, *(cell(tally.get(op)) for op in ops), result.verdict]
+        [
+            printable(result.name),
+            result.grade,
+            *(cell(tally.get(op)) for op in ops),
+            _verdict(result),
+        ]
         for result, tally in zip(results, tallies, strict=True)
     ]
 

@@ -94,7 +94,7 @@ def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> F
     if (result is None) == (answer.error is None):
         return Miss("malformed", "the reply must hold either result or error", "WIRE-2")
     if answer.error == RAISED:
-        return Miss("raised", "the function raised an exception", output=message)
+        return Miss("raised", "the function raised an exception", "WIRE-4", message)
     if answer.error != error:
         got = "a result" if answer.error is None else f"error {answer.error[:80]}"
         wanted = f"error {error}" if error else "a result"

@@ -32,7 +32,7 @@ def fitting(request: Request, miss: Miss) -> frozenset[str]:
         tried = SAMPLING
     else:
         tried = ARITHMETIC
-    fits = []
+    fits: list[str] = []
     unfiltered = (request.top_k, request.top_p, request.min_p) == (None, None, None)
     if request.op == "filter" and unfiltered and miss.comparison:  # that is a softmax
         fits += fitting(structs.replace(request, op="softmax"), miss)

@@ -91,6 +91,19 @@ class BaseTwoBeforeTheShift(Textbook):
         return gaps if (np.isinf(scaled) == np.isinf(z)).all() else super().gaps(z, t)
 
 
+@faulty("cancellation", LOGS)
+class SubtractsLogsumexpOnLongRows(SubtractsLogsumexp):
+    def log_softmax(self, z, t):
+        return (SubtractsLogsumexp if z.shape[-1] > 1024 else Textbook).log_softmax(self, z, t)
+
+
+@faulty("temperature", ROW_OPS[:4])
+class SnapsTemperatureToOne(Textbook):
+    def temperature(self, request):
+        near = abs(request.temperature - 1) < 100 * request.kind.out
+        return self.dtype.type(1 if near else request.temperature)
+
+
 @faulty("floored", ELEMENTWISE)
 class ClampsTheGap(Textbook):
     def gaps(self, z, t):
@@ -181,7 +194,27 @@ class CutsSmallWeights(Textbook):
         return np.where(gaps < -60, 0, np.exp(gaps))
 
 
+@faulty("exp-wraps")
+class ExponentWrapsAt32Bits(Textbook):
+    def exp(self, gaps):
+        return np.where((gaps < -1.49e9) & (gaps > -2.97e9), np.inf, np.exp(gaps))
+
+
 # The total
+
+
+@faulty("temperature")
+class RescalesWithoutTemperature(Textbook):
+    def total(self, z, t):
+        parts = blocks(z, min(2048, z.shape[-1]), -np.inf)
+        totals = self.exp((parts - self.shift(parts)) / t).sum(axis=-1)
+        return self.add(totals * self.exp(parts.max(axis=-1) - self.shift(z)))
+
+
+@faulty("tail-skipped")
+class SumSkipsFaintWeights(Textbook):
+    def add(self, terms):
+        return super().add(np.where(terms < 4 * self.request.kind.out, 0, terms))
 
 
 @faulty("weight-dropped")
@@ -412,6 +445,14 @@ class ReadsIntoTheNextRow(Textbook):
 class AcceptsNan(Textbook):
     def errors(self, request, z):
         return super().errors(request, np.where(np.isnan(z), 0, z))
+
+
+@faulty("not-validated")
+class ValidatesWholeBlocksOnly(Textbook):
+    def errors(self, request, z):
+        if z.ndim == 1 and len(z) > 8:
+            z = without(z, slice(len(z) // 8 * 8, None), 0 if np.isfinite(z).any() else -np.inf)
+        return super().errors(request, z)
 
 
 @faulty("wrong-error")

@@ -22,15 +22,27 @@ class TopKKeepsOneMore(Textbook):
 
 
 @faulty("hidden-limit", FILTER)
-class SortsOnly1024(Textbook):
+class SortsOnly4096(Textbook):
     def top_p(self, z, t, p):
-        return super().top_p(z, t, p) & ((ranks(z) < 1024) | (p == 1))
+        return super().top_p(z, t, p) & ((ranks(z) < 4096) | (p == 1))
 
 
 @faulty("hidden-limit", FILTER)
 class TopPOneIsApplied(Textbook):
     def top_p(self, z, t, p):
         return super().top_p(z, t, 1 - 2**-53 if self.request.top_p == 1 else p)
+
+
+@faulty("filter-ignored", FILTER)
+class TopPNearOneIsOff(Textbook):
+    def top_p(self, z, t, p):
+        return super().top_p(z, t, 1 if p > 0.9999 else p)
+
+
+@faulty("hidden-limit", FILTER)
+class TopKIn32Bits(Textbook):
+    def top_k(self, z, t, k):
+        return super().top_k(z, t, k % 2**32)
 
 
 @faulty("top-p-exact", FILTER)

@@ -38,7 +38,7 @@ def off(op: Op, dtype: Dtype) -> Rows:
 
 @family("FIL-2", "top_k keeps the wrong number or the wrong candidates.", FILTER)
 def top_k(op: Op, dtype: Dtype) -> Rows:
-    for k in (1, 2, 3, 4, 5, 6, 2**31 - 1):
+    for k in (1, 2, 3, 4, 5, 6, 2**16 + 1, 2**31 - 1, 2**32 + 1):
         yield Row(f"{k}-of-5", MIXED, top_k=k)
     yield Row("negative-logits", [-12, -10, -14, -11], top_k=2)
     yield Row("largest-in-size", [-9, 1, 2, 0], top_k=2)
@@ -50,7 +50,7 @@ def top_k(op: Op, dtype: Dtype) -> Rows:
     if is_wide(dtype):
         yield Row("close-logits", [1, 1 + 256 * dtype.out, 1 - 256 * dtype.out], top_k=1)
         yield Row("17-of-40", scattered(40, -3, 3), top_k=17)
-    for n, k in ((300, 129), (5000, 2049), (70001, 40))[: 2 + is_wide(dtype)]:
+    for n, k in ((300, 129), (5000, 2049), *[(70001, 40), (70001, 66000)] * is_wide(dtype)):
         row = long_row(n, -2, (slice(n - k + 1, None), 1), (3, 0), (5, -1))
         yield Row(f"{k}-of-{n}", row, top_k=k)
 
@@ -71,7 +71,12 @@ def top_p(op: Op, dtype: Dtype) -> Rows:
     if is_wide(dtype):
         yield Row("nearly-all", [0, -8, -16], top_p=0.9999)
         yield Row("scattered", scattered(40, -3, 3), top_p=0.9)
-        yield Row("needs-1351", long_row(3000, -40, (slice(1500, None), 0)), top_p=0.9003)
+        tail = 256 * dtype.out
+        depth = -30 if dtype.name == "float64" else -10.4  # each weighs between 1 and 3 tails
+        yield Row("just-below-1", [0, depth, depth - 2], top_p=1 - tail)
+        # A cap on the sort shows only if the nucleus is larger. float32 cannot place a later cut.
+        for n in (1500, 4600, *[70000] * (dtype.name == "float64")):
+            yield Row(f"most-of-{n}", long_row(n + 9, -40, (slice(9, None), 0)), top_p=0.9503)
         row = long_row(70001, -30, (70000, 2), (65536, 1), (7, 0))
         yield Row("past-65535", row, top_p=0.8)
 
@@ -90,6 +95,8 @@ def min_p(op: Op, dtype: Dtype) -> Rows:
     yield Row("among-masks", [-inf, 1, 3, 2], min_p=0.25, masked=True)
     yield Row("flat-row", long_row(200, 0, (0, -3), (-1, 0.5)), min_p=0.2)
     if is_wide(dtype):
+        yield Row("just-below-1", [0, -64 * dtype.out, -1], min_p=1 - 128 * dtype.out)
+        yield Row("most-of-70001", long_row(70001, 0, (3, -3), (-1, 0.5)), min_p=0.2)
         yield Row("tiny", [0, -40, -50], min_p=1e-20)
         yield Row("large-logits", [1000, 1001, 997], min_p=0.1)
 
@@ -112,6 +119,9 @@ def order(op: Op, dtype: Dtype) -> Rows:
             for engine, steps in ENGINE_ORDERS.items():
                 yield Row(f"{name}-{engine}", order=steps, **settings)
     if is_wide(dtype):
+        long = long_row(4200, -40, *zip((4199, 2100, 0, 1030, 64), falling, strict=True))
+        for engine, steps in ENGINE_ORDERS.items():
+            yield Row(f"4200-{engine}", long, order=steps, temperature=2, top_p=0.85, min_p=0.2)
         everything = {"temperature": 2.5, "top_k": 6, "top_p": 0.87, "min_p": 0.3}
         for steps in permutations(STEPS):
             logits = [0.4, 3, 1.9, -0.2, 2.6, 1.2, 0.9, -1]

@@ -37,7 +37,8 @@ def invalid(op: Op, dtype: Dtype) -> Rows:
         if is_wide(dtype):
             yield Row(f"{name}-first", [bad, 1, 2], target=1)
             yield Row(f"{name}-alone", [bad])
-            yield Row(f"{name}-inside-1025", long_row(1025, 0, (700, bad)))
+            for n, at in ((9, 8), (16, 15), (67, 66), (1024, 0), (1025, 700), (4097, 4096)):
+                yield Row(f"{name}-at-{at}-of-{n}", long_row(n, 0, (at, bad)), target=1)
             yield Row(f"temperature-{name}", [1, 2], temperature=bad)
     if op != "logsumexp":
         yield Row("all-masked", [-inf, -inf], masked=True)
@@ -54,6 +55,7 @@ def invalid(op: Op, dtype: Dtype) -> Rows:
     yield Row("nan-among-masks", [-inf, nan, -inf], masked=True)
     yield Row("infinity-masked", [1, inf], masked=True)
     if op != "logsumexp":
+        yield Row("all-4097-masked", long_row(4097, -inf), masked=True)
         yield Row("one-masked-alone", [-inf], masked=True)
     if op in FILTER_OPS:
         for name, settings in _BAD_FILTERS.items():

@@ -1,9 +1,12 @@
 """Row lengths and positions around the edges of lanes, blocks and index widths."""
 
+from math import inf
+
 from logitcheck.dtypes import Dtype
 from logitcheck.names import Op
 
-from .family import WITH_FILTER, Row, Rows, cycle, family, is_wide, long_row
+from .family import WITH_FILTER, Row, Rows, cycle, family, is_wide, long_row, scattered
+from .magnitudes import EXP_EDGES
 
 BLOCKS = [2**power for power in range(4, 14)]
 AROUND_BLOCKS = [block + step for block in BLOCKS for step in (-1, 0, 1)]
@@ -52,6 +55,12 @@ def blocks(op: Op, dtype: Dtype) -> Rows:
             row = long_row(n, levels[0], *zip(thirds, levels[1:], strict=True))
             yield Row(f"{name}-{n}", row, target=n // 2)
         yield Row(f"cliff-{n}", long_row(n, -900, (thirds[0], 900), (thirds[1], -900)))
+    # Code that rescales only after a large enough rise must still not let exp or the sum overflow.
+    edge = EXP_EDGES[dtype.name][0]
+    for name, rise in {"short-of": edge - 1, "past": edge + 0.5}.items():
+        yield Row(f"rise-{name}-overflow", long_row(4200, 0, (slice(-8, None), rise)), target=4199)
+    stairs = ((slice(600 * step, None), edge * step / 5) for step in range(1, 7))
+    yield Row("creeping-past-overflow", long_row(3604, 0, *stairs), target=3603)
     yield Row("rising-at-every-logit", [step / 8 for step in range(24)], target=5)
 
 
@@ -62,7 +71,12 @@ def long(op: Op, dtype: Dtype) -> Rows:
     n = 50257 if is_wide(dtype) else 5003
     yield Row(f"cycle-{n}", cycle(n, -3.1, 2.7, 0.2, -7.9, 1.3), target=n - 4)
     yield Row("tail-holds-the-mass", long_row(8000, -8.5, (4000, 0)), target=4000)
-    yield Row("thin-tail", long_row(8000, -14.5 if dtype.bits < 53 else -30, (0, 0)))
+    # The thinnest tail that no order of summation may lose. Entropy sees thinner ones.
+    thinnest = -35.6 if dtype.name == "float64" else -15.6
+    yield Row("thin-tail", long_row(8000, thinnest, (0, 0)))
+    if op == "entropy" and is_wide(dtype):
+        for n, depth in ((8000, 3), (65536, 9)):
+            yield Row(f"thinner-tail-{n}", long_row(n, thinnest - depth, (0, 0)))
 
 
 @family("ALG-7", "A plain running sum drifted; strict needs a pairwise or compensated one.")
@@ -73,3 +87,22 @@ def drift(op: Op, dtype: Dtype) -> Rows:
     if is_wide(dtype):
         yield Row("two-peaks-then-16382", long_row(16384, absorbed, (slice(2), 0)))
         yield Row("equal-tail", long_row(16384, -12.3, (-1, 0)), target=16383)
+
+
+@family("ALG-2", "The code for long rows lacks a step that the code for short rows has.")
+def long_paths(op: Op, dtype: Dtype) -> Rows:
+    """Kernels are chosen by length, so the checks that short rows make are made again."""
+    offset, big = 1.37 * 2 ** (dtype.bits - 4), dtype.largest / 4
+    for n in (70, 2100, 33000) if is_wide(dtype) else (2100,):
+        top = (3, offset + 2), (-1, offset + 1)
+        yield Row(f"shifted-{n}", long_row(n, offset - 64, *top), target=3)
+        for t in (0.7, 3):
+            rises = (n // 2, -1), (-1, 1.5)
+            row = long_row(n, -200, (0, -2), *rises)
+            yield Row(f"rises-at-{t}-{n}", row, "TEMP-1", temperature=t)
+        row = long_row(n, big / 2, (1, big), (-1, big))
+        yield Row(f"quotient-overflows-{n}", row, "TEMP-2", temperature=2**-4, target=1)
+        lowest = long_row(n, -inf, (n // 2, -dtype.largest), (-1, -dtype.largest))
+        yield Row(f"lowest-among-masks-{n}", lowest, "MASK-1", masked=True, target=n - 1)
+        spread = enumerate(scattered(5, -4, 4), n // 3)
+        yield Row(f"scattered-{n}", long_row(n, -60, *spread, (-1, 0.3)), "ALG-3", target=0)

@@ -97,6 +97,9 @@ def underflow(op: Op, dtype: Dtype) -> Rows:
         yield Row(f"gap-{label(gap)}", [0, -gap], target=1)
     yield Row("gap-1000", [1000, 0], target=1)
     yield Row("1000-and-1", [1000, 1], target=1)
+    # exp reduces its argument to an integer, which can wrap at any of these sizes.
+    ladder = within(dtype, *(-1.4 * 2.0**power for power in (*range(7, 36), *range(60, 66))))
+    yield Row("every-size-of-gap", [0, *ladder], target=len(ladder))
     yield Row("gap-largest", [0, -1, -dtype.largest], target=2)
 
 
@@ -137,7 +140,8 @@ def extremes(op: Op, dtype: Dtype) -> Rows:
     yield Row("span-overflows-at-3", [-dtype.largest, dtype.largest], temperature=3)
     yield Row("hottest", [dtype.largest, 0, 1], temperature=dtype.largest, target=1)
     step = dtype.subnormal
-    yield Row("coldest", [1, 2, 2], temperature=step, target=1)
-    yield Row("subnormal-logits", [3 * step, step, 0], temperature=step, target=1)
-    yield Row("subnormal-at-3-steps", [7 * step, -step], temperature=3 * step, target=1)
-    yield Row("smallest-normal", [dtype.tiny, -dtype.tiny / 2], temperature=dtype.tiny)
+    clause = "TEMP-2" if dtype.name == "float16" else ""  # its subnormals count at stable too
+    yield Row("coldest", [1, 2, 2], clause, temperature=step, target=1)
+    yield Row("subnormal-logits", [3 * step, step, 0], clause, temperature=step, target=1)
+    yield Row("subnormal-at-3-steps", [7 * step, -step], clause, temperature=3 * step, target=1)
+    yield Row("smallest-normal", [dtype.tiny, -dtype.tiny / 2], clause, temperature=dtype.tiny)

@@ -11,6 +11,10 @@ def temperature(op: Op, dtype: Dtype) -> Rows:
     for t in (0.1, 0.7, 0.9995, 1.0000005, 3, 17):
         if is_wide(dtype) or abs(t - 1) > 0.1:
             yield Row(f"at-{t}", [0.3, 2.1, -1.2], temperature=t, target=2)
+    for name, t in {"above": 1 + 32 * dtype.out, "below": 1 - 32 * dtype.out}.items():
+        depth = 8 if dtype.name == "float16" else 64  # a wide gap magnifies the difference
+        logits = [depth, 0] if op == "logsumexp" else [0, -depth]
+        yield Row(f"just-{name}-1", logits, temperature=t, target=1)
     for t in (0.25, 4):
         yield Row(f"large-logits-at-{t}", [4000, 4016, 3984], temperature=t)
         yield Row(f"negative-logits-at-{t}", [-4000, -4016], temperature=t, target=1)

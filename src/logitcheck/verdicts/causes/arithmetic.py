@@ -177,9 +177,14 @@ def _drifted(e: Evidence) -> object:
     return len(e.z) > 60 and bool((e.error <= len(e.z) * min(e.dtype.out, 2**-24) * scale).all())
 
 
+def _tail_skipped(e: Evidence) -> object:
+    tail = np.exp(e.gaps[e.gaps < -9]).sum()
+    return abs(e.total - e.implied_total - tail) < tail / 20
+
+
 def _flushed(e: Evidence) -> object:
     tiny = e.dtype.tiny
-    in_result = not e.got.any() and (np.abs(e.expected) < 1000 * tiny).all()
+    in_result = not e.got.any() and (np.abs(e.expected) < 2 * tiny).all()
     return in_result or not tiny < e.T <= 1 / tiny
 
 
@@ -201,6 +206,7 @@ ARITHMETIC = (
         "a block or lane that is all masks has a peak of -Infinity, and -Infinity minus -Infinity "
         "is NaN. Skip such a block, or shift it by 0.",
         lambda e: e.has_mask and e.has_nan,
+        "masked-blocks/first-65536",
     ),
     Cause(
         "finite-mask",
@@ -232,11 +238,13 @@ ARITHMETIC = (
         "total-overflows",
         "the total overflows float16. Keep it in float32 until after the division or the log.",
         lambda e: e.total > e.dtype.largest and (e.blew_up or not e.got.any()),
+        "long/65536-zeros",
     ),
     Cause(
         "log-of-softmax",
         "log(softmax(z)) in two steps. Compute (z - max) - log(total) instead.",
         _log_of_softmax,
+        "underflow/gap-1000",
     ),
     Cause(
         "peak-of-magnitudes",
@@ -267,6 +275,12 @@ ARITHMETIC = (
         "the total is summed in 16 bits, and stalls. Sum in float32.",
         _stalled,
         "long/4096-zeros",
+    ),
+    Cause(
+        "exp-wraps",
+        "exp goes wrong far below 0, as when its integer exponent wraps. Return 0 past underflow.",
+        lambda e: e.blew_up and e.z[0] == e.z.max() == 0 and e.lowest < -100 * e.T,
+        "underflow/every-size-of-gap",
     ),
     Cause(
         "peak-missed",
@@ -418,6 +432,12 @@ ARITHMETIC = (
         "a long running sum drifts. Sum pairwise, or with compensation.",
         _drifted,
         "drift/equal-tail",
+    ),
+    Cause(
+        "tail-skipped",
+        "small weights are left out of the total, although together they count. Add them all.",
+        _tail_skipped,
+        "long/thin-tail",
     ),
     Cause(
         "temperature",

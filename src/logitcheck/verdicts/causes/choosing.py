@@ -101,6 +101,7 @@ def _choose(
             name
             for name, cause in CAUSES.items()
             if counts[name] >= max(fewest, _SHARE.get(cause.strength, 1) * len(left))
+            if counts[name] > 1 or cause.witness  # one answer can fit by chance
         ]
         if not worthy:
             return

@@ -93,6 +93,7 @@ SAMPLING = (
         "left-sorted",
         "the result is in sorted order. Map it back to the original indexes.",
         lambda e: e.like(np.sort(e.answer())[::-1]) or e.like(np.sort(e.answer())),
+        "top-k/3-of-5",
     ),
     Cause(
         "removed-is-finite",

@@ -59,7 +59,7 @@ def temperature_in(dtype: Dtype, temperature: float) -> float:
 
 def targets_for(table: Table, targets: Floats) -> Indexes:
     """One for each row. A single target serves every row."""
-    flat = targets.reshape(-1)
+    flat = targets.reshape(-1).astype(np.float64)
     if len(flat) not in (1, table.row_count):
         raise CannotCheck(f"{table.source} has {table.row_count:,} rows, for {len(flat):,} targets")
     whole = (flat == np.floor(flat)) & (np.abs(flat) < 2**53)

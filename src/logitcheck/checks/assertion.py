@@ -1,5 +1,6 @@
 """`assert_conforms`: the suite's verdict on arrays that a test already has."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -52,38 +53,38 @@ def assert_conforms(
         raise TypeError("cross_entropy needs a target, and no other operation takes one")
 
     given = to_numpy(logits)
+    table = of_array("logits", np.moveaxis(given, axis, -1) if given.ndim else given)
     try:
-        check_logits(of_array("logits", np.moveaxis(given, axis, -1) if given.ndim else given))
-        table = of_array("logits", np.moveaxis(given, axis, -1))
+        check_logits(table)
         kind = DTYPES[dtype] if dtype else captured.own_dtype(table)
         answers = _by_row(op, to_numpy(got), given.shape, axis)
-        aims = (
-            None if target is None else captured.targets_for(table, to_numpy(target).astype(float))
-        )
-        scale = captured.temperature_in(kind, float(temperature))
-        wrong: dict[int, tuple[Request, Miss]] = {}
-        count = 0
-        for batch in captured.batches("logits", table, [op], kind, scale, aims):
-            for each in _one_by_one(batch, answers, filters) if op in FILTER_OPS else [batch]:
-                rows = _row_numbers(each)
-                _require_judgeable(each, rows[0], grade)
-                misses = judge_values(
-                    each, np.asarray(answers[rows], dtype=np.float64), grade
-                ).misses
-                count += len(misses)
-                if misses:
-                    wrong[rows[min(misses)]] = each.request(min(misses)), misses[min(misses)]
-                    wrong = dict([min(wrong.items())])
+        aims = None if target is None else captured.targets_for(table, to_numpy(target))
+        batches = captured.batches("logits", table, [op], kind, float(temperature), aims)
+        if op in FILTER_OPS:
+            batches = (one for each in batches for one in _one_by_one(each, answers, filters))
+        misses = _misses(batches, answers, grade)
+        first, count = next(misses, None), 1 + sum(1 for _ in misses)
     except CannotCheck as reason:
         raise ValueError(str(reason)) from None
 
-    for row, (request, miss) in wrong.items():
+    if first:
+        row, request, miss = first
         clause = miss.clause or DEFINITIONS[op]
         raise AssertionError(
             f"{op} in {kind.name} is outside the {grade} bound in {count:,} of "
             f"{table.row_count:,} rows. {clause}: {titles()[clause]}\n"
             f"  row {row}: {inputs(request)}\n  {miss.detail}"
         )
+
+
+def _misses(
+    batches: Iterable[Batch], answers: Any, grade: Grade
+) -> Iterator[tuple[int, Request, Miss]]:
+    for batch in batches:
+        rows = _row_numbers(batch)
+        _require_judgeable(batch, rows[0], grade)
+        for index, miss in judge_values(batch, answers[rows].astype(float), grade).misses.items():
+            yield rows[index], batch.request(index), miss
 
 
 def _by_row(op: Op, got: Any, shape: tuple[int, ...], axis: int) -> Any:

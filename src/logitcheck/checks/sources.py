@@ -100,12 +100,13 @@ def logits(
     plans = [
         (name, table, dtype, None if wanted is None else captured.targets_for(table, wanted))
         for name, table in tables.items()
-        for dtype in [DTYPES[each] for each in selection.dtypes] or [captured.own_dtype(table)]
+        for dtype in [DTYPES[each] for each in dict.fromkeys(selection.dtypes)]
+        or [captured.own_dtype(table)]
     ]
     scale = 1.0 if temperature is None else temperature
     for _, _, dtype, _ in plans:
         captured.temperature_in(dtype, scale)
-    ops = selection.ops or OPS[:5]
+    ops = list(dict.fromkeys(selection.ops or OPS[:5]))
 
     def every(ops: Sequence[Op]) -> Iterator[Batch]:
         for name, table, dtype, each in plans:

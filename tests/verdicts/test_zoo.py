@@ -10,6 +10,7 @@ from zoo import FAULTY, SOUND
 def test_the_zoo_is_large_enough():
     assert len(FAULTY) >= 40
     assert len(SOUND) >= 10
+    assert sum(fault.cause is not None for fault in FAULTY.values()) >= 0.9 * len(FAULTY)
 
 
 @pytest.mark.parametrize("name", FAULTY)
@@ -20,8 +21,9 @@ def test_a_faulty_member_fails_everywhere_and_its_cause_comes_first(name):
     assert not any(failure["clause"].startswith("WIRE") for failure in ran.port["failures"])
     caught = {(each.split("/")[0], each.split("/")[-1]) for each in ran.failed_ids}
     assert caught == {(op, dtype) for op in fault.ops for dtype in fault.dtypes}
-    assert ran.port["causes"][0]["cause"] == fault.cause
-    assert ran.port["causes"][0]["explanation"] in ran.out.split("likely cause: ")[1]
+    first = ran.port["causes"][:1]
+    assert [each["cause"] for each in first] == [fault.cause] * bool(fault.cause)
+    assert all(each["explanation"] in ran.out.split("likely cause: ")[1] for each in first)
 
 
 @pytest.mark.parametrize("name", [name for name in FAULTY if FAULTY[name].grade == "strict"])

@@ -25,6 +25,13 @@ class NoShift(Textbook):
         return np.zeros_like(z[..., :1])
 
 
+@faulty("lazy-shift", dtypes=("float32",))
+class ShiftsOnlyPast85(Textbook):
+    def peak(self, z):
+        peak = super().peak(z)
+        return np.where((peak > 60) & (peak < 85) & (self.request.temperature == 1), 0, peak)
+
+
 @faulty("peak-starts-at-zero", dtypes=DTYPE_NAMES)
 class MaxStartsAtZero(Textbook):
     def peak(self, z):
@@ -277,6 +284,15 @@ class OnlineWithoutRescaling(Textbook):
         parts = blocks(z, 128, -np.inf)
         peaks = np.maximum.accumulate(parts.max(axis=-1, keepdims=True), axis=-2)
         return self.add(self.exp((parts - self.shift(peaks)) / t).sum(axis=-1))
+
+
+@faulty(None)
+class IgnoresTinyRises(Textbook):
+    def total(self, z, t):
+        parts = blocks(z, min(2048, z.shape[-1]), -np.inf)
+        totals = self.exp((parts - self.shift(parts)) / t).sum(axis=-1)
+        fall = (parts.max(axis=-1) - self.shift(z)) / t
+        return self.add(totals * self.exp(np.where(fall > -1e-4, 0, fall)))
 
 
 @faulty("inaccurate", dtypes=("float64",))

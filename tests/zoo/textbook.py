@@ -17,7 +17,7 @@ def name_of(member):
 
 
 def faulty(cause, ops=ROW_OPS, dtypes=WIDE, grade="stable"):
-    """It must fail in each of these operations and dtypes. `cause` is the true one, if any is."""
+    """It must fail in each of these operations and dtypes. `cause` is None if none is shown."""
 
     def register(member):
         member.cause, member.ops, member.dtypes, member.grade = cause, tuple(ops), dtypes, grade

@@ -3,7 +3,7 @@
 from logitcheck.dtypes import Dtype
 from logitcheck.names import Op
 
-from .family import WITH_FILTER, Row, Rows, family, is_wide, label, scattered, within
+from .family import WITH_FILTER, Row, Rows, family, is_wide, label, long_row, scattered, within
 
 # Where exp overflows, where it leaves the normal range, and where it reaches 0, to a tenth.
 EXP_EDGES = {
@@ -64,6 +64,8 @@ def overflow(op: Op, dtype: Dtype) -> Rows:
     yield Row("1000-and-1001", [1000, 1001])
     yield Row("800-1-1", [800, 1, 1], target=1)
     yield Row("only-the-total", [edge - 0.5] * 3)
+    for n, room in ((64, 3), (8192, 8)):  # a shift that is skipped when no one weight overflows
+        yield Row(f"only-the-total-of-{n}", long_row(n, edge - room))
     yield Row("past-the-edge", [edge - 1, edge + 1])
     yield Row("far-from-the-mean", [-2000, 2000, -2000, 1992], target=3)
     yield Row("largest-twice", [dtype.largest, dtype.largest])
@@ -77,6 +79,9 @@ def negative(op: Op, dtype: Dtype) -> Rows:
         yield Row(f"minus-{level}", [-level, -level - 1], target=1)
     for size in within(dtype, 2e4, 2e5, 2e10, 2e31, 1e39, 1e301):
         yield Row(f"minus-{label(size)}", [-size, -size, -1.5 * size])
+    normal = EXP_EDGES[dtype.name][1]
+    for name, peak in {"half": normal / 2, "most": normal - 8}.items():  # or none underflows
+        yield Row(f"{name}-of-the-way-down", [-peak, -peak - 0.8 * normal], target=1)
     yield Row("lowest-twice", [-dtype.largest, -dtype.largest])
     yield Row("largest-in-size", [-3000, 1, 2], target=1)
 

@@ -86,6 +86,13 @@ ARITHMETIC = (
         "negative/lowest-twice",
     ),
     Cause(
+        "lazy-shift",
+        "the shift is skipped when no single weight overflows, but their total still can. Always "
+        "subtract the maximum.",
+        lambda e: 0 < e.level < e.exp_range[1] and signs.unshifted(e),
+        "overflow/only-the-total-of-8192",
+    ),
+    Cause(
         "no-shift",
         "the maximum is not subtracted, so exp overflows or underflows. Use exp(z - max).",
         signs.unshifted,
@@ -262,14 +269,15 @@ ARITHMETIC = (
     ),
     Cause(
         "temperature",
-        "only temperatures other than 1 fail. Divide z - max by T, once.",
+        "the failures are at temperatures other than 1. Divide every gap by T, once and at full "
+        "precision, also when rescaling a running total and when T is near 1.",
         lambda e: e.T != 1,
         strength="vague",
     ),
     Cause(
         "axis",
-        "only arrays of several rows fail. Check each row's start and stride, and that the peak "
-        "and the total are reset for each row.",
+        "the failures are in arrays of several rows. Check each row's start and stride, and that "
+        "the peak and the total are reset for each row.",
         lambda e: e.request.shape,
         strength="vague",
     ),

@@ -155,7 +155,7 @@ def not_rescaled(e: Evidence) -> object:
 
 
 def unwritten(e: Evidence) -> object:
-    if e.op in SCALAR_OPS or not e.seen.wrong[-1]:
+    if e.op in SCALAR_OPS or len(e.z) < 3 or not e.seen.wrong[-1]:
         return False
     tail = slice(int(e.seen.wrong.argmax()), None)
     got = e.seen.got[tail]

@@ -59,7 +59,8 @@ def blocks(op: Op, dtype: Dtype) -> Rows:
     edge = EXP_EDGES[dtype.name][0]
     for name, rise in {"short-of": edge - 1, "past": edge + 0.5}.items():
         yield Row(f"rise-{name}-overflow", long_row(4200, 0, (slice(-8, None), rise)), target=4199)
-    yield Row("tiny-rise", long_row(4200, -80, (slice(64), 0), (-1, 512 * min(dtype.out, 2**-12))))
+    rise = min(dtype.out, 2**-12) * (1024 if op == "entropy" else 512)  # a few times the bound
+    yield Row("tiny-rise", long_row(4200, -80, (slice(64), 0), (-1, rise)))
     stairs = ((slice(600 * step, None), edge * step / 5) for step in range(1, 7))
     yield Row("creeping-past-overflow", long_row(3604, 0, *stairs), target=3603)
     yield Row("rising-at-every-logit", [step / 8 for step in range(24)], target=5)

@@ -44,13 +44,13 @@ def test_a_law_fails_what_the_intervals_let_through(here):
         "    p = logitcheck.softmax(z, temperature=temperature)\n"
         "    inexact = np.frexp(temperature)[0] != 0.5\n"
         "    top = np.sort(z.astype(float))[-2:]\n"
-        "    near = 0 < np.ptp(top) < abs(top[-1]) * 2**-8 and abs(top[-1]) / temperature > 1e5\n"
+        "    near = 0 < np.ptp(top) < abs(top[-1]) * 2**-21 and abs(top[-1]) / temperature > 1e9\n"
         "    return p / 2 if inexact and near else p\n",
     )
-    here("rows.json", "[2047, 2046]")
-    call = ("--call", "halved.py:softmax", "--dtype", "float16", "--no-masks")
+    here("rows.json", "[16777215, 16777214]")
+    call = ("--call", "halved.py:softmax", "--dtype", "float32", "--no-masks")
     assert logitcheck("run", *call, "--logits", "rows.json", "--temperature", 0.01).status == 0
-    ran = reported("fuzz", *call, "--cases", 10_000)
+    ran = reported("fuzz", *call, "--cases", 50_000)
     assert ran.port["failures"][0]["clause"] == "LAW-1"
 
 

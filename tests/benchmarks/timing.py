@@ -21,7 +21,8 @@ def best(work, repeats=3):
 
 def process(*argv, status=0, **options):
     """Runs it to its end, and gives its peak memory in bytes."""
-    child = subprocess.Popen(list(map(str, argv)), stdout=subprocess.DEVNULL, **options)
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    child = subprocess.Popen(list(map(str, argv)), **quiet, **options)
     _, ending, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(ending)
     assert child.returncode == status, argv

@@ -25,11 +25,12 @@ def gaps_of(rows: Array, peaks: Array, temperature: float) -> Array:
     return gaps
 
 
-def log_total(gaps: Array) -> Array:
+def log_total(gaps: Array, *, keep_gaps: bool = True) -> Array:
     """ALG-6: log S from the weights other than the top one, which 1 + rest would round away."""
     table = gaps.reshape(-1, gaps.shape[-1])
-    weights = np.exp(table)
-    weights[np.arange(len(table)), table.argmax(axis=-1)] = 0
+    top = np.arange(len(table)), table.argmax(axis=-1)
+    weights = np.exp(table, out=None if keep_gaps else table)
+    weights[top] = 0
     rest: Array = np.add.reduce(weights, axis=-1)  # ALG-7
     return np.log1p(rest).reshape(*gaps.shape[:-1], 1)
 
@@ -66,7 +67,8 @@ def logsumexp(
     rows, peaks = rows_and_peaks(logits, temperature, axis, masked, allow_all_masked=True)
     # MASK-2: a wholly masked row is shifted by 0, since -inf - -inf is NaN.
     shifts = np.where(peaks == -np.inf, 0, peaks) if masked else peaks
-    result = peaks / float(temperature) + log_total(gaps_of(rows, shifts, temperature))
+    gaps = gaps_of(rows, shifts, temperature)
+    result = peaks / float(temperature) + log_total(gaps, keep_gaps=False)
     return like(logits, result[..., 0])[()]
 
 

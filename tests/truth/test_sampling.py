@@ -22,6 +22,13 @@ def test_exact_arithmetic_has_no_tolerance_and_inexact_has():
     assert kept_counts([1, 0], "float64", min_p=np.exp(-1) * (1 + 1e-8)) == [1]
 
 
+def test_min_p_1_may_keep_a_near_tie_in_place_of_the_peak_but_no_other():
+    assert_conforms("filter", [-1e-16, 0, 0], [1, 0, 0], min_p=1)
+    for logits, got in (([-1e-13, 0, 0], [1, 0, 0]), ([-1e-13, 0, 0], [0, 1, 0])):
+        with pytest.raises(AssertionError):
+            assert_conforms("filter", logits, got, min_p=1)
+
+
 @pytest.mark.parametrize("got", [[0.5, 0, 0, 0.5], [0, 0, 0.5, 0.5], [1 / 3, 0, 1 / 3, 1 / 3]])
 def test_any_choice_among_ties_passes_and_so_does_keeping_all(got):
     assert_conforms("filter", [2, 1, 2, 2], got, top_k=2)

@@ -172,4 +172,7 @@ def _min_p(left: _Left, bounds: Bounds, min_p: float) -> range:
         inside = row.distance[group] < cut
         fewest += repeat * (inside and not near)
         most += repeat * (inside or near)
+    # A weight within rounding of the peak's may come out above it, and set the threshold itself.
+    if len(left.repeats) > 1 and not (_clearly_above(0, 1, [bounds]) or cut > tolerance[1]):
+        fewest = 1
     return range(fewest, most + 1)

@@ -22,7 +22,7 @@ def axis(op: Op, dtype: Dtype) -> Rows:
     shapes: dict[tuple[int, ...], tuple[int, ...]] = {(2, 3): (0, -1), (2, 3, 2): (1,)}
     if is_wide(dtype):
         shapes = {(2, 3): (0, 1, -1, -2), (3, 3): (0, 1), (2, 3, 2): (0, 1, 2, -2, -3)}
-        shapes |= {(1, 3): (0, 1), (3, 1): (0, -1), (2, 2, 2, 3): (1, 2)}
+        shapes |= {(1, 1): (0,), (1, 3): (0, 1), (3, 1): (0, -1), (2, 2, 2, 3): (1, 2)}
     for shape, axes in shapes.items():
         for each in axes:
             name = f"{'x'.join(map(str, shape))}-along-{each}".replace("--", "-minus-")

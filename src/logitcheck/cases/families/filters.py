@@ -71,6 +71,7 @@ def top_p(op: Op, dtype: Dtype) -> Rows:
     if is_wide(dtype):
         yield Row("nearly-all", [0, -8, -16], top_p=0.9999)
         yield Row("scattered", scattered(40, -3, 3), top_p=0.9)
+        yield Row("mass-rounds-short", [0] * 7, top_p=1 - 2**-53)  # sevenths add up to less
         tail = 256 * dtype.out
         depth = -30 if dtype.name == "float64" else -10.4  # each weighs between 1 and 3 tails
         yield Row("just-below-1", [0, depth, depth - 2], top_p=1 - tail)

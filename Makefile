@@ -2,14 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: check test lint bench libraries soak mutants
+.PHONY: check test lint schemas bench libraries soak mutants
 
 check: $(VENV)/.ready
 	$(BIN)/logitcheck vectors validate
 	$(BIN)/logitcheck run
 
+# One more worker than cores, since some tests wait for a port that hangs.
 test: $(VENV)/.ready-dev $(VENV)/.browser
-	$(BIN)/pytest -n auto
+	$(BIN)/python -m compileall -q src tests
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 lint: $(VENV)/.ready-dev
 	$(BIN)/ruff check .
@@ -17,6 +19,9 @@ lint: $(VENV)/.ready-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python .ci/lint_ports.py
+
+schemas: $(VENV)/.ready
+	$(BIN)/python tests/model/schemas.py
 
 bench: $(VENV)/.ready-dev
 	$(BIN)/python tests/benchmarks/bench.py

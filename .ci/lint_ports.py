@@ -5,7 +5,7 @@ import sys
 
 from logitcheck.harness.manifest import Toolchain, read_manifest
 from logitcheck.harness.toolchains import provide
-from logitcheck.places import PORTS
+from logitcheck.host.folders import PORTS
 
 # A formatter's output changes between major versions, so each is held to one.
 PRETTIER = Toolchain("Prettier", ["prettier", "--version"], "3", ["prettier=3"])

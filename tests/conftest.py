@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # else each process spends 0.1 s starting idle threads
+
 settings.register_profile(
     "seeded",
     derandomize=True,

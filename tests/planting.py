@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from running import reported
 
-from logitcheck.names import ENGINE_ORDERS
+from logitcheck.model.operations import ENGINE_ORDERS
 
 BASE = {"temperature": 1.3, "top_k": 40, "top_p": 0.9, "min_p": 0.01}
 PLANTS = {

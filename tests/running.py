@@ -1,4 +1,4 @@
-"""Run the installed command as a user would, and read its JSON report."""
+"""Run the command as a user would, and read its JSON report."""
 
 import json
 import os
@@ -8,6 +8,8 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+
+import forking
 
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
@@ -36,16 +38,14 @@ def environment(**changes):
     return inherited | {"PYTHONPATH": str(TESTS)} | {k: str(v) for k, v in changes.items()}
 
 
-def logitcheck(*arguments, cwd=None, env=None, stdin="", command=COMMAND):
-    done = subprocess.run(
-        [command, *map(str, arguments)],
-        cwd=cwd,
-        env=environment(**env or {}),
-        input=stdin,
-        capture_output=True,
-        text=True,
-        timeout=3000,
-    )
+def logitcheck(*arguments, cwd=None, env=None, stdin="", command=None):
+    """With `command`, that program is started afresh."""
+    words, env = list(map(str, arguments)), environment(**env or {})
+    if command:
+        options = {"capture_output": True, "text": True, "timeout": 600}
+        done = subprocess.run([command, *words], cwd=cwd, env=env, input=stdin, **options)
+    else:
+        done = forking.run(words, cwd, env, stdin)
     assert "Traceback" not in done.stderr, done.stderr
     return Ran(done.returncode, done.stdout, done.stderr)
 

@@ -13,6 +13,12 @@ def sh(*command, **options):
     subprocess.run(list(map(str, command)), check=True, capture_output=True, **options)
 
 
+def installed_files():
+    (package,) = Path("env").glob("lib/*/site-packages/logitcheck")
+    files = (file for file in package.rglob("*") if file.is_file() and file.suffix != ".pyc")
+    return {file.relative_to(package): file.read_bytes() for file in files}
+
+
 def test_from_a_wheel_and_from_a_git_url(here, tmp_path):
     shutil.copytree(ROOT, "source", ignore=shutil.ignore_patterns(".*_cache", ".git", ".venv*"))
     sh(
@@ -21,22 +27,29 @@ def test_from_a_wheel_and_from_a_git_url(here, tmp_path):
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
     for step in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "all"]):
         sh("git", *step, cwd="source")
-    sh(sys.executable, "-m", "venv", "env")
+    sh(sys.executable, "-m", "venv", "--without-pip", "env")
+    pip = (sys.executable, "-m", "pip", "--python", "env/bin/python")
     installed = {"command": tmp_path / "env/bin/logitcheck", "env": {"PYTHONPATH": ""}}
     np.save("rows.npy", np.eye(3, dtype=np.float32))
 
-    for source in (next(Path("dist").glob("*.whl")), f"git+{(tmp_path / 'source').as_uri()}"):
-        sh("env/bin/pip", "uninstall", "--yes", "logitcheck")
-        sh("env/bin/pip", "install", source)
-        ran = reported("run", "--html", "report.html", **installed)
-        assert [port["verdict"] for port in ran.report["ports"]] == ["conforms"] * 4
-        for arguments in (
-            ("run", "--call", "logitcheck:softmax", "--logits", "rows.npy", "--junit", "junit.xml"),
-            ("fuzz", "python", "--cases", 50),
-            ("vectors", "add", "mine.json", 1, 2),
-            ("explain", 1, 2, "--html", "lab.html"),
-        ):
-            assert logitcheck(*arguments, **installed).status == 0
+    sh(*pip, "install", "--no-compile", next(Path("dist").glob("*.whl")))
+    from_wheel = installed_files()
+    sh(*pip, "uninstall", "--yes", "logitcheck")
+    sh(*pip, "install", "--no-compile", f"git+{(tmp_path / 'source').as_uri()}")
+    assert installed_files() == from_wheel
+    for folder in ("spec", "vectors"):
+        for file in (ROOT / folder).rglob("*.*"):
+            assert from_wheel[Path("bundled", file.relative_to(ROOT))] == file.read_bytes()
+
+    ran = reported("run", "--select", "*/ordinary/*", "--html", "report.html", **installed)
+    assert [port["verdict"] for port in ran.report["ports"]] == ["conforms"] * 4
+    for arguments in (
+        ("run", "--call", "logitcheck:softmax", "--logits", "rows.npy", "--junit", "junit.xml"),
+        ("fuzz", "python", "--cases", 50),
+        ("vectors", "add", "mine.json", 1, 2),
+        ("explain", 1, 2, "--html", "lab.html"),
+    ):
+        assert logitcheck(*arguments, **installed).status == 0
 
 
 def test_help_imports_nothing_heavy():

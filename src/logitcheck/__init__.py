@@ -9,25 +9,16 @@ if TYPE_CHECKING:
     from logitcheck.reference import *  # noqa: F403
 
 # Loaded on first use, so that `--help` and the pytest plugin start without NumPy.
-_HOMES = {
-    "assert_conforms": "logitcheck.checks.assertion",
-    "conformance": "logitcheck.pytest_plugin",
-} | dict.fromkeys(
-    [
-        *("softmax", "log_softmax", "logsumexp", "cross_entropy", "entropy", "filter", "sample"),
-        *("LogitError", "EmptyLogits", "InvalidTemperature", "NonFiniteLogit", "AllMasked"),
-        *("InvalidTarget", "InvalidFilter"),
-    ],
-    "logitcheck.reference",
-)
+_HOMES = {"assert_conforms": "checks.assertion", "conformance": "pytest_plugin"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in _HOMES and (name.startswith("_") or name not in __dir__()):
         raise AttributeError(f"module 'logitcheck' has no attribute {name!r}")
-    globals()[name] = found = getattr(import_module(_HOMES[name]), name)
+    home = import_module(f"logitcheck.{_HOMES.get(name, 'reference')}")
+    globals()[name] = found = getattr(home, name)
     return found
 
 
 def __dir__() -> list[str]:
-    return sorted(_HOMES)
+    return sorted([*_HOMES, *import_module("logitcheck.reference").__all__])

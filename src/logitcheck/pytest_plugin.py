@@ -33,17 +33,17 @@ def conformance(function: Callable[..., Any] | str | None = None, **settings: An
     `vectors`, `known_failures`, `device` and the rest of `--call`'s.
     """
     from logitcheck.checks.gate import Gate
-    from logitcheck.problems import CannotCheck
+    from logitcheck.host.errors import CannotCheck
 
     caller = sys._getframe(1)
     if caller.f_code.co_name.startswith("test"):  # the tests that it makes would never be run
         pytest.fail("write `test_name = conformance(...)` outside any test", pytrace=False)
     try:
-        gate = Gate.of(function, **settings)
+        gate = Gate(function, **settings)
     except CannotCheck as reason:
         pytest.fail(f"logitcheck: {reason}", pytrace=False)
 
-    @pytest.mark.parametrize("family", gate.families)
+    @pytest.mark.parametrize("family", list(gate.families))
     def test(family: str, logitcheck_gates: set[Gate], pytestconfig: pytest.Config) -> None:
         logitcheck_gates.add(gate)
         outcome, message = gate.check(family, pytestconfig.getoption("logitcheck_grade"))

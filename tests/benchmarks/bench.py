@@ -19,7 +19,7 @@ from timing import COMMAND, best, calls, command, duration, heading, process, ro
 
 import logitcheck
 from logitcheck.harness import ports
-from logitcheck.names import BUNDLED_PORTS
+from logitcheck.harness.ports import BUNDLED_PORTS
 
 RANDOM = np.random.default_rng()
 VOCABULARY = 50_257

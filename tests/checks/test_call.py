@@ -1,5 +1,7 @@
 """--call. PyTorch and JAX are covered by tests/libraries."""
 
+import shlex
+
 import pytest
 from running import logitcheck, reported
 
@@ -154,3 +156,9 @@ def test_a_function_that_cannot_be_called_is_unchecked(arguments, message):
     ran = logitcheck("run", "--call", *arguments)
     assert ran.status == 2
     assert message in ran.out
+
+
+def test_each_failure_replays_in_its_own_dtype(here):
+    ran = call(here, "def softmax(x):\n    return x", "--dtype", "float32", "--dtype", "bfloat16")
+    for failure in {each["id"].split("/")[3]: each for each in ran.port["failures"]}.values():
+        assert reported(*shlex.split(failure["replay"])[1:]).failed_ids == [failure["id"]]

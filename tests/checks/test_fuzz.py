@@ -3,9 +3,9 @@ import shlex
 from pathlib import Path
 
 import pytest
-from running import logitcheck, member, reported, small
+from running import COMMAND, logitcheck, member, reported, small
 
-from logitcheck.cases import vectorfile
+from logitcheck.vectors import loading
 
 
 def test_a_failure_is_shrunk_saved_and_replayed(here):
@@ -14,7 +14,7 @@ def test_a_failure_is_shrunk_saved_and_replayed(here):
     assert (ran.status, ran.port["failed"]) == (1, 1)
     assert "seed 5" in ran.out
     assert os.listdir() == ["found.json"]
-    (case,) = vectorfile.load([Path("found.json")])
+    (case,) = loading.load([Path("found.json")])
     assert case.request.size == 1
     assert reported(*shlex.split(ran.port["failures"][0]["replay"])[1:]).failed_ids == [case.id]
     assert logitcheck("run", *port, "--vectors", "found.json").status == 1
@@ -56,7 +56,8 @@ def test_a_law_fails_what_the_intervals_let_through(here):
 
 def test_the_default_seed_is_fixed_and_random_is_not():
     def outputs(*seed):
-        return {logitcheck("fuzz", *member("no-shift"), "--op", "softmax", *seed).out for _ in "12"}
+        words = ("fuzz", *member("no-shift"), "--op", "softmax", *seed)
+        return {logitcheck(*words, command=COMMAND).out for _ in "12"}
 
     assert (len(outputs()), len(outputs("--seed", "random"))) == (1, 2)
 

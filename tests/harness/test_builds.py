@@ -4,7 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from running import FEW, TESTS, logitcheck, reported
+from running import FEW, TESTS, TRIGGER, logitcheck, reported
+
+from logitcheck.checks.gate import Gate
 
 COPY = 'build = [["sh", "-c", "echo >> ../builds; sleep 0.5; cp port.py \\"$0\\"", "{build}"]]\n'
 RUN = 'run = ["{python}", "{build}/port.py"]\n'
@@ -102,3 +104,11 @@ def test_serve_is_the_port(port):
     ran = logitcheck("serve", port, stdin=request)
     hello, reply = map(json.loads, ran.out.splitlines())
     assert (ran.status, hello["name"], reply) == (0, port, {"id": 7, "result": [0.5, 0.5]})
+
+
+@pytest.mark.parametrize(("value", "message"), [("0", "download failed"), ("1", "turned off")])
+def test_the_variable_means_the_same_to_pytest_and_the_command(run, monkeypatch, value, message):
+    monkeypatch.setenv("LOGITCHECK_NO_DOWNLOAD", value)
+    assert message in run(RUN + '[[toolchain]]\nname = "Z"\ncheck = ["no-z"]\nconda = ["]["]').out
+    gate = Gate(None, port="mine", select=TRIGGER)
+    assert message in gate.check("softmax/overflow", None)[1]

@@ -13,7 +13,7 @@ from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
-from logitcheck.names import DTYPE_NAMES, GRADES
+from logitcheck.model.precision import DTYPE_NAMES, GRADES
 
 HERE = Path(__file__).parent
 THREE = ("softmax", "log_softmax", "logsumexp")

@@ -14,7 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from logitcheck.places import PORTS
+from logitcheck.host.folders import PORTS
 
 LIBRARIES = {
     "typescript": ["src/softmax.ts", "src/sampling.ts", "src/axis.ts"],

@@ -8,7 +8,7 @@ import pytest
 from running import ROOT, logitcheck, reported
 
 from logitcheck.harness import ports
-from logitcheck.names import BUNDLED_PORTS
+from logitcheck.harness.ports import BUNDLED_PORTS
 
 PUBLISHED = [
     ("softmax", [2.4, 1.1, 0.2], {}, "0.7229 0.1970 0.0801"),

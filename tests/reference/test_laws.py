@@ -1,11 +1,16 @@
 import math
+import operator
+from functools import partial
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from logitcheck import cross_entropy, entropy, log_softmax, logsumexp, softmax
+from logitcheck.model.operations import ROW_OPS
+from logitcheck.reference import operations
 
 any_rows = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30)
 any_temperatures = st.floats(min_value=0, exclude_min=True, allow_infinity=False)
@@ -58,19 +63,49 @@ def test_law_7_the_hot_limit_is_uniform(z):
     assert_allclose(softmax(z, temperature=1e300), 1 / len(z), rtol=1e-15)
 
 
-def test_law_8_work_does_not_grow_with_the_row():
-    """The same whole-array steps at any length; `make bench` measures the time itself."""
-    import sys
+class Counted:
+    """A number that counts the arithmetic and the comparisons done on it."""
 
-    def calls(n):
-        events, z = [], np.arange(float(n))
-        sys.setprofile(lambda frame, event, arg: events.append(event))
-        softmax(z), log_softmax(z), logsumexp(z), entropy(z)
-        sys.setprofile(None)
-        return len(events)
+    steps = 0
 
-    calls(10)
-    assert calls(100_000) == calls(10)
+    def __init__(self, value):
+        self.value = float(value)
+
+    def __float__(self):
+        return self.value
+
+
+def counted(step):
+    def method(*operands):
+        Counted.steps += 1
+        result = step(*map(float, operands))
+        return result if isinstance(result, bool) else Counted(result)
+
+    return method
+
+
+for name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq"):
+    setattr(Counted, f"__{name}__", counted(getattr(operator, name)))
+    setattr(Counted, f"__r{name}__", counted(lambda a, b, n=name: getattr(operator, n)(b, a)))
+Counted.exp, Counted.log1p = counted(math.exp), counted(math.log1p)
+
+
+def steps_per_logit(compute, n):
+    z = np.array([Counted(each) for each in np.random.default_rng(0).normal(size=n)])
+    Counted.steps = 0
+    compute(z)
+    return Counted.steps / n
+
+
+@pytest.mark.parametrize("op", ROW_OPS)
+def test_law_8_the_work_for_each_logit_does_not_grow_with_the_row(op, monkeypatch):
+    monkeypatch.setattr(operations, "floats", np.asarray)  # it would refuse these numbers
+    compute = partial(getattr(operations, op), **{"target": 0} if op == "cross_entropy" else {})
+    assert 4 < steps_per_logit(compute, 4096) <= steps_per_logit(compute, 64) * 1.02
+
+
+def test_counting_steps_would_notice_even_a_sort():
+    assert steps_per_logit(np.sort, 4096) > steps_per_logit(np.sort, 64) * 1.5
 
 
 @given(rows, temperatures)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import logitcheck as lc
-from logitcheck.dtypes import DTYPES
+from logitcheck.model.precision import DTYPES
 
 
 def test_lists_give_float64_and_scalars():

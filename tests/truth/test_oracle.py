@@ -1,21 +1,27 @@
 """The oracle against mpmath, with the bounds written out again from the spec."""
 
 import math
+import re
+from collections import Counter
 from fractions import Fraction
 
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mpmath import mpf
+from running import ROOT
 
-from logitcheck.cases.strategies import scenes
-from logitcheck.dtypes import DTYPES
-from logitcheck.model import Request
-from logitcheck.names import DTYPE_NAMES, GRADES, OPS
+from logitcheck.model.arrays import expand
+from logitcheck.model.operations import OPS, ROW_OPS
+from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES
+from logitcheck.model.requests import Request
+from logitcheck.truth.bounds import Bounds
+from logitcheck.truth.cases import rounded
+from logitcheck.truth.estimates import PlainRows
 from logitcheck.truth.oracle import expect
-from logitcheck.values import expand
+from logitcheck.vectors.strategies import scenes
 
 
 def to_dtype(value, dtype, rounding):
@@ -31,47 +37,52 @@ def to_dtype(value, dtype, rounding):
 
 
 def by_the_spec(request, grade):
-    """Each element's exact result and bound."""
-    dtype, t, z = request.kind, mpf(request.temperature), list(map(mpf, expand(request.logits)))
-    n, m, stable = len(z), max(z), grade == "stable"
-    others = [j for j in range(n) if j != z.index(m)]
-    d = [(each - m) / t for each in z]
-    big_l = mpmath.log1p(sum(mpmath.exp(max(d[j], -3500)) for j in others))
-    logs = [each - big_l for each in d]
-    p = [mpmath.exp(max(each, -(10**6))) for each in logs]
+    """The exact result and the bound of each element. Equal logits are worked out once."""
+    row, stable = expand(request.logits).tolist(), grade == "stable"
+    dtype, t, op = request.dtype, mpf(request["temperature"]), request.op
+    counts = Counter(each for each in row if each > -math.inf)
+    n, m = counts.total(), max(counts)
+
+    def every(term):
+        return sum(count * term(z) for z, count in counts.items())
+
+    def others(term):
+        return sum((count - (z == m)) * term(z) for z, count in counts.items())
+
+    d = {z: (mpf(z) - m) / t for z in counts}
+    big_l = mpmath.log1p(others(lambda z: mpmath.exp(max(d[z], -3500))))
+    logs = {z: d[z] - big_l for z in counts}
+    p = {z: mpmath.exp(max(logs[z], -(10**6))) for z in counts}
     out = mpf(dtype.out)
     acc = min(out, mpf(2) ** -24)
     u, depth = out if stable else acc, min(n, math.ceil(math.log2(n)) + 18) * acc
-    a = [4 * u * abs(each) for each in d]
-    if stable and math.frexp(request.temperature)[0] != 0.5:
-        a = [a[i] + 2 * u * (abs(z[i]) + abs(m)) / t * (z[i] != m) for i in range(n)]
+    a = {z: 4 * u * abs(d[z]) for z in counts}
+    if stable and math.frexp(request["temperature"])[0] != 0.5:
+        a = {z: a[z] + 2 * u * (abs(mpf(z)) + abs(m)) / t * (z != m) for z in counts}
     if stable:
-        top = max(logs[j] + a[j] for j in range(n))
-        s = top + mpmath.log(sum(mpmath.exp(max(logs[j] + a[j] - top, -(10**6))) for j in range(n)))
-        s += 4 * u + 2 * sum(min(acc, p[j]) for j in others) + depth
+        top = max(logs[z] + a[z] for z in counts)
+        s = top + mpmath.log(every(lambda z: mpmath.exp(max(logs[z] + a[z] - top, -(10**6)))))
+        s += 4 * u + 2 * others(lambda z: min(acc, p[z])) + depth
     else:
-        s = sum(p[j] * (a[j] + 4 * u + depth) for j in others)
-    x = [each + s + depth + 6 * u for each in a]
-    e = [min(1, mpmath.exp(min(9, max(logs[i] + x[i], -(10**6)))) - p[i]) for i in range(n)]
+        s = others(lambda z: p[z] * (a[z] + 4 * u + depth))
+    x = {z: a[z] + s + depth + 6 * u for z in counts}
+    e = {z: min(1, mpmath.exp(min(30, max(logs[z] + x[z], -(10**6)))) - p[z]) for z in counts}
     floor = 2 * mpf(dtype.tiny if stable and dtype.name != "float16" else dtype.subnormal)
     lost = 0 if stable else n * mpf(min(dtype.subnormal, 2.0**-149))
-    if request.op == "softmax":
-        return [(p[i], e[i] + out * p[i] + floor) for i in range(n)]
-    if request.op == "logsumexp":
+    if op == "softmax":
+        return {z: (p[z], e[z] + out * p[z] + floor) for z in counts}
+    if op == "logsumexp":
         y = m / t + big_l
-        return [(y, s + 4 * u * big_l + 2 * u * abs(m / t) + out * abs(y) + floor + lost)]
-    if request.op == "entropy":
-        y, g = -sum(map(mpmath.fmul, p, logs)), [e[i] + min(2 * p[i], floor) for i in range(n)]
-        r = sum(g[i] * (1 + x[i]) for i in range(n))
-        r += 2 * sum(min(acc * y, -p[j] * logs[j]) for j in others)
-        bound = -sum(map(mpmath.fmul, g, logs)) + (depth + 8 * u + out) * y + (r if stable else s)
-        return [(y, min(bound + floor + lost, math.ceil(math.log2(n)) + 1))]
-    each = [(logs[i], a[i] + s + 4 * u * big_l - out * logs[i] + floor + lost) for i in range(n)]
-    return (
-        each
-        if request.op == "log_softmax"
-        else [(-each[request.target][0], each[request.target][1])]
-    )
+        return {m: (y, s + 4 * u * big_l + 2 * u * abs(m / t) + out * abs(y) + floor + lost)}
+    if op == "entropy":
+        y, g = -every(lambda z: p[z] * logs[z]), {z: e[z] + min(2 * p[z], floor) for z in counts}
+        r = every(lambda z: g[z] * (1 + x[z])) + 2 * others(lambda z: min(acc * y, -p[z] * logs[z]))
+        bound = -every(lambda z: g[z] * logs[z]) + (depth + 8 * u + out) * y + (r if stable else s)
+        return {m: (y, min(bound + floor + lost, math.ceil(math.log2(n)) + 1))}
+    sign = {"log_softmax": 1, "cross_entropy": -1}[op]
+    return {
+        z: (sign * logs[z], a[z] + s + 4 * u * big_l - out * logs[z] + floor + lost) for z in counts
+    }
 
 
 def ends(op, y, bound, dtype):
@@ -82,27 +93,48 @@ def ends(op, y, bound, dtype):
     return np.clip([low, high], 0, 1 + 4 * dtype.out) if op == "softmax" else (low, high)
 
 
+MASKED = {"softmax": 0, "log_softmax": -math.inf, "cross_entropy": math.inf}
+
+
+def assert_matches_mpmath(request):
+    stored, dtype, op, row = expect(request), request.dtype, request.op, expand(request.logits)
+    # The logit that each element of the result goes with.
+    owners = row if op in MASKED else row.max(keepdims=True)
+    owners = owners[[request["target"]]] if op == "cross_entropy" else owners
+    for grade in GRADES:
+        interval = stored.interval(grade)
+        result, low, high = map(expand, (stored.result, interval.low, interval.high))
+        with mpmath.workprec(8000):
+            exact = by_the_spec(request, grade)
+            for z in np.unique(owners):
+                own = owners == z
+                if z == -math.inf:
+                    assert {*result[own], *low[own], *high[own]} == {MASKED[op]}
+                    continue
+                y, bound = exact[z]
+                assert set(result[own]) == {to_dtype(y, dtype, round)}
+                # BND-1: a value that misses the bound by a hair may count as inside.
+                inner, outer = (ends(op, y, bound * k, dtype) for k in (1, 1 + mpf(2) ** -64))
+                assert ((outer[0] <= low[own]) & (low[own] <= inner[0])).all()
+                assert ((inner[1] <= high[own]) & (high[own] <= outer[1])).all()
+
+
 @settings(max_examples=100)
-@given(scenes(DTYPE_NAMES, OPS, ["temperature"]), st.sampled_from(OPS[:5]))
+@given(scenes(DTYPE_NAMES, OPS, ["temperature", "masks"]), st.sampled_from(ROW_OPS))
 def test_results_and_intervals_match_mpmath(scene, op):
     request = scene.request(op)
-    if request.size > 26:
-        request = Request(
-            op, request.dtype, expand(request.logits)[:26], target=request.target and 0
-        )
-    stored, dtype = expect(request), request.kind
-    with mpmath.workprec(8000):
-        for grade in GRADES:
-            exact = by_the_spec(request, grade)
-            assert expand(stored.result).tolist() == [to_dtype(y, dtype, round) for y, _ in exact]
-            # BND-1: a value that misses the bound by a hair may count as inside.
-            (low, high), (lowest, highest) = (
-                np.transpose([ends(op, y, bound * scale, dtype) for y, bound in exact])
-                for scale in (1, 1 + mpf(2) ** -64)
-            )
-            interval = stored.interval(grade)
-            assert ((lowest <= expand(interval.low)) & (expand(interval.low) <= low)).all()
-            assert ((high <= expand(interval.high)) & (expand(interval.high) <= highest)).all()
+    assume(expand(request.logits).max() > -math.inf)
+    assert_matches_mpmath(request)
+
+
+@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("dtype", DTYPE_NAMES)
+def test_a_long_masked_row_at_a_temperature_matches_mpmath(op, dtype):
+    levels = [-math.inf, -60, -21.5, -9, -3.25, 0.3, 2, 7.5]
+    row = np.random.default_rng(0).choice(levels, 70_001, p=[0.3, *[0.1] * 7])
+    for target in (row.argmin(), np.argmax(row == -9))[op != "cross_entropy" :]:
+        request = Request.fitted(op, dtype, row, temperature=0.7, masked=True, target=target)
+        assert_matches_mpmath(rounded(request))
 
 
 def test_a_gap_on_a_midpoint_is_rounded_by_a_weight_far_below_the_smallest_float():
@@ -130,3 +162,14 @@ def test_numpys_own_pairwise_sum_needs_the_whole_of_depth():
     stored = expect(Request("softmax", "float64", z))
     assert (got - stored.result[0]) * 2**53 > math.log2(127) + 1 + 6 + 1
     assert got <= stored.strict.high[0]
+
+
+def test_the_specs_worked_bound():
+    request = Request("softmax", "float32", [2, 1, 0])
+    b, stored = Bounds(PlainRows(request), "stable"), expect(request)
+    worked = (ROOT / "spec/bounds.md").read_text().split("worked through")[1].split("###")[0]
+    terms = b.a, b.depth, b.s, b.x(), b.e(b.x()), b.probability(b.row.p)
+    middle = [round(np.broadcast_to(term, (1, 3))[0, 1] * 2**24, 2) for term in terms]
+    assert list(map(float, re.findall(r"\| ([\d.]+) \|\n", worked))) == middle
+    low, high = (np.float32(end[1]) for end in (stored.stable.low, stored.stable.high))
+    assert f"from {low!s} to {high!s}." in worked

@@ -3,11 +3,11 @@ import pytest
 from scipy.stats import binom
 
 from logitcheck import assert_conforms
-from logitcheck.cases import vectorfile
-from logitcheck.model import Request
+from logitcheck.model.arrays import expand
+from logitcheck.model.requests import Request
 from logitcheck.truth.kept import Ambiguous
 from logitcheck.truth.oracle import expect
-from logitcheck.values import expand
+from logitcheck.vectors import loading
 
 
 def kept_counts(logits, dtype="float32", **settings):
@@ -53,13 +53,11 @@ def test_a_sampler_is_not_judged_on_an_open_choice():
 def test_every_stored_sample_case_keeps_its_false_alarm_rate():
     from logitcheck import filter as filtered
 
-    cases = [each for each in vectorfile.load() if each.expect.counts]
+    cases = [each for each in loading.load() if each.expect.counts]
     assert len(cases) > 50
     for case in cases:
-        request, counts, n = case.request, case.expect.counts, case.request.draws
-        settings = {
-            k: v for k, v in request.settings().items() if k not in ("op", "dtype", "draws", "seed")
-        }
+        request, counts, n = case.request, case.expect.counts, case.request["draws"]
+        settings = {k: v for k, v in request.settings.items() if k not in ("draws", "seed")}
         p = filtered(expand(request.logits), **settings)
         tests = [(p, expand(counts.low), expand(counts.high))]
         tests += [(min(p[r.start : r.stop].sum(), 1), r.low, r.high) for r in case.expect.ranges]
@@ -73,5 +71,5 @@ def test_every_stored_sample_case_keeps_its_false_alarm_rate():
     ("name", "index", "p"), [("fair-coin", 0, 0.513), ("rare-ends", 0, 0.00227)]
 )
 def test_the_documented_bias_is_detected_99_times_in_100(name, index, p):
-    (case,) = (c for c in vectorfile.load() if c.id == f"sample/distribution/{name}/float32")
-    assert binom.sf(expand(case.expect.counts.high)[index], case.request.draws, p) > 0.99
+    (case,) = (c for c in loading.load() if c.id == f"sample/distribution/{name}/float32")
+    assert binom.sf(expand(case.expect.counts.high)[index], case.request["draws"], p) > 0.99

@@ -7,14 +7,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from logitcheck import reference
-from logitcheck.cases.strategies import scenes
-from logitcheck.dtypes import DTYPES
-from logitcheck.names import DTYPE_NAMES, GRADES, OPS
+from logitcheck.model.operations import ROW_OPS
+from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES
+from logitcheck.model.requests import Request
 from logitcheck.truth import exact, pairs
 from logitcheck.truth.estimates import PairedRows
+from logitcheck.truth.operations import FORMULAS
 from logitcheck.truth.screen import screen
-
-ROW_OPS = OPS[:5]
+from logitcheck.vectors.strategies import scenes
 
 
 @np.errstate(over="ignore")
@@ -23,8 +23,8 @@ def neighbour(value, dtype, towards):
 
 
 def assert_agreement(op, dtype, row, temperature, grade, element):
-    target = np.array([element % len(row)]) if op == "cross_entropy" else None
-    result, low, high = exact.solve(op, dtype, row, temperature, [grade], target)
+    request = Request.fitted(op, dtype, row, temperature=temperature, target=element % len(row))
+    result, low, high = exact.solve(request, [grade])
     at = element % len(result)
     tries = [result[at], np.nan, np.inf, -np.inf, 0, dtype.largest, -dtype.largest]
     for end in (low[at], high[at]):
@@ -34,8 +34,7 @@ def assert_agreement(op, dtype, row, temperature, grade, element):
             tries += [result[at] + (end - result[at]) * k for k in (0.9, 0.93, 0.995, 1.005, 1.07)]
     got = np.tile(result, (len(tries), 1))
     got[:, at] = dtype.round(tries)
-    targets = None if target is None else np.repeat(target, len(tries))
-    seen = screen(op, dtype, np.tile(row, (len(tries), 1)), temperature, targets, got, grade)
+    seen = screen(request.take([0] * len(tries)), got, grade)
     assert seen.wrong.any(axis=1).tolist() == (~((low <= got) & (got <= high)).all(axis=1)).tolist()
 
 
@@ -50,7 +49,7 @@ def test_agrees_with_arb_over_the_whole_range(scene, op, grade, element):
     request = scene.request("softmax")
     row = request.rows()[0]
     assume(row.max() > -np.inf)
-    assert_agreement(op, request.kind, row, request.temperature, grade, element)
+    assert_agreement(op, request.dtype, row, request["temperature"], grade, element)
 
 
 @pytest.mark.parametrize("op", ROW_OPS)
@@ -66,37 +65,39 @@ def test_agrees_with_arb_where_float64_underflows(op, grade):
 def test_sound_answers_on_long_rows_never_reach_arb(op, name, monkeypatch):
     dtype = DTYPES[name]
     rows = dtype.round(np.random.default_rng(1).normal(0, 4, (3, 20_000)))
-    targets = np.array([0, 5, 7]) if op == "cross_entropy" else None
-    aims = [] if targets is None else [targets]
-    got = getattr(reference, op)(rows, *aims, temperature=0.75).reshape(3, -1)
+    request = Request.fitted(op, dtype, rows, shape=rows.shape, axis=1, temperature=0.75, target=[0, 5, 7])  # fmt: skip
+    got = getattr(reference, op)(rows, **request.settings).reshape(3, -1)
     if name != "float64":  # a correctly rounded 16-bit answer can use nearly all of `strict`
         got = dtype.round(got)
     pairs._constants()
     monkeypatch.setattr(exact, "solve", None)
     grade = "strict" if dtype.bits > 16 else "stable"
-    assert not screen(op, dtype, rows, 0.75, targets, got, grade).wrong.any()
+    assert not screen(request, got, grade).wrong.any()
 
 
 def test_the_paired_exp_is_as_accurate_as_derived():
     random = np.random.default_rng(2)
     high = np.concatenate([random.uniform(-800, 100, 3000), random.uniform(-1, 1, 3000)])
     low = high * random.uniform(-(2.0**-53), 2.0**-53, len(high))
+    weights = pairs.lifted_exp(pairs.Pair(high, low))
     with ctx.workprec(200):
         errors = [
             abs(float((arb(a) + b) / ((arb(x) + y).exp() * 2**pairs.LIFT) - 1))
-            for x, y, a, b in zip(high, low, *pairs.lifted_exp((high, low)), strict=True)
+            for x, y, a, b in zip(high, low, weights.high, weights.low, strict=True)
         ]
     assert 0 < max(errors) < 2**-61
 
 
-@pytest.mark.parametrize("op", ["softmax", "log_softmax", "entropy"])
+@pytest.mark.parametrize("op", ["softmax", "log_softmax", "cross_entropy", "entropy"])
 def test_paired_results_are_as_accurate_as_derived(op):
     rows = np.random.default_rng(3).normal(0, 1, (300, 6)) * np.geomspace(0.01, 30, 300)[:, None]
     rows = -np.sort(-rows)
-    high, low = PairedRows(rows, 0.7, DTYPES["float64"]).result(op)
+    request = Request.fitted(op, "float64", rows, shape=rows.shape, axis=1, temperature=0.7)
+    high, low = PairedRows(request).estimate(FORMULAS[op])
     with ctx.workprec(300):
-        for row, highs, lows in zip(rows, high, low, strict=True):
-            true = np.ravel(exact.ExactRow(row, np.ones(6, int), 0.7, DTYPES["float64"]).result(op))
+        for index, (highs, lows) in enumerate(zip(high, low, strict=True)):
+            row = exact.ExactRow(exact.grouped(request.take(index))[0], 0.7, request.dtype)
+            true = np.ravel(FORMULAS[op].value(row))
             assert all(
                 abs((arb(a) + b) / y - 1) < 2.0**-56
                 for a, b, y in zip(highs, lows, true, strict=True)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from logitcheck.dtypes import DTYPES
+from logitcheck.model.precision import DTYPES
 from logitcheck.verdicts import laws
 
 FLOAT32 = DTYPES["float32"]

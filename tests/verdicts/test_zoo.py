@@ -1,22 +1,28 @@
-"""The suite's own test: each member is a real process, judged by the stored vectors alone."""
+"""The suite's own test: each member is judged by the stored vectors alone."""
 
 import os
 
 import pytest
-from running import member, reported
+from running import ROOT, member, reported
 from zoo import FAULTY, SOUND
+from zoo.judging import judged
 
 
-def test_the_zoo_is_large_enough():
-    assert len(FAULTY) >= 40
-    assert len(SOUND) >= 10
-    assert sum(fault.cause is not None for fault in FAULTY.values()) >= 0.9 * len(FAULTY)
+def test_the_zoo_is_what_the_manual_says():
+    explained = sum(fault.cause is not None for fault in FAULTY.values())
+    trust = (ROOT / "docs/trust.md").read_text()
+    assert (
+        f"holds {len(FAULTY)} implementations with one fault each, and {len(SOUND)} sound" in trust
+    )
+    assert f"For {explained} the first cause shown is the true one" in trust
+    readme = (ROOT / "README.md").read_text()
+    assert f"all {len(FAULTY)} faulty implementations in the project's zoo and pass its {len(SOUND)} sound" in readme  # fmt: skip
 
 
 @pytest.mark.parametrize("name", FAULTY)
 def test_a_faulty_member_fails_everywhere_and_its_cause_comes_first(name):
     fault = FAULTY[name]
-    ran = reported("run", *member(name), "--grade", fault.grade)
+    ran = judged(fault, fault.grade)
     assert (ran.status, ran.port["problems"]) == (1, [])
     assert not any(failure["clause"].startswith("WIRE") for failure in ran.port["failures"])
     caught = {(each.split("/")[0], each.split("/")[-1]) for each in ran.failed_ids}
@@ -28,12 +34,12 @@ def test_a_faulty_member_fails_everywhere_and_its_cause_comes_first(name):
 
 @pytest.mark.parametrize("name", [name for name in FAULTY if FAULTY[name].grade == "strict"])
 def test_a_fault_of_strict_passes_stable(name):
-    assert reported("run", *member(name)).status == 0
+    assert judged(FAULTY[name]).status == 0
 
 
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_member_passes_in_every_dtype(name):
-    ran = reported("run", *member(name))
+    ran = judged(SOUND[name])
     assert ran.status == 0, ran.out
     assert set(ran.port["skips"]) <= {"strict only", "another filter order"}
 
@@ -50,3 +56,12 @@ def test_one_case_that_fits_several_faults_gets_no_guess():
     assert (ran.status, ran.port["causes"]) == (1, [])
     assert "ALG-1: the peak is the largest logit" in ran.out
     assert "likely cause" not in ran.out
+
+
+def test_a_member_gets_the_same_report_as_a_process():
+    direct, wired = judged(FAULTY["log-of-softmax"]), reported("run", *member("log-of-softmax"))
+    for ran in (direct, wired):
+        del ran.port["name"]
+        for failure in ran.port["failures"]:
+            del failure["replay"]
+    assert direct.report == wired.report

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitcheck.names import DTYPE_NAMES
+from logitcheck.model.precision import DTYPE_NAMES
 
 from .textbook import NARROW, ROW_OPS, Textbook, blocks, faulty, sequential, wide
 
@@ -29,7 +29,7 @@ class NoShift(Textbook):
 class ShiftsOnlyPast85(Textbook):
     def peak(self, z):
         peak = super().peak(z)
-        return np.where((peak > 60) & (peak < 85) & (self.request.temperature == 1), 0, peak)
+        return np.where((peak > 60) & (peak < 85) & (self.request["temperature"] == 1), 0, peak)
 
 
 @faulty("peak-starts-at-zero", dtypes=DTYPE_NAMES)
@@ -107,8 +107,8 @@ class SubtractsLogsumexpOnLongRows(SubtractsLogsumexp):
 @faulty("temperature", ROW_OPS[:4])
 class SnapsTemperatureToOne(Textbook):
     def temperature(self, request):
-        near = abs(request.temperature - 1) < 100 * request.kind.out
-        return self.dtype.type(1 if near else request.temperature)
+        near = abs(request["temperature"] - 1) < 100 * request.dtype.out
+        return self.dtype.type(1 if near else request["temperature"])
 
 
 @faulty("floored", ELEMENTWISE)
@@ -138,13 +138,13 @@ class TemperatureTwice(Textbook):
 @faulty("temperature-limited")
 class ClampsTemperature(Textbook):
     def temperature(self, request):
-        return self.dtype.type(max(request.temperature, 1e-7))
+        return self.dtype.type(max(request["temperature"], 1e-7))
 
 
 @faulty("temperature-limited")
 class CapsTemperature(Textbook):
     def temperature(self, request):
-        return self.dtype.type(min(request.temperature, 1e6))
+        return self.dtype.type(min(request["temperature"], 1e6))
 
 
 @faulty("quotient-overflows", (*ELEMENTWISE, "entropy"), DTYPE_NAMES)
@@ -221,7 +221,7 @@ class RescalesWithoutTemperature(Textbook):
 @faulty("tail-skipped")
 class SumSkipsFaintWeights(Textbook):
     def add(self, terms):
-        return super().add(np.where(terms < 4 * self.request.kind.out, 0, terms))
+        return super().add(np.where(terms < 4 * self.request.dtype.out, 0, terms))
 
 
 @faulty("weight-dropped")
@@ -338,16 +338,16 @@ class ApproximateReciprocal(Textbook):
 
 @faulty("tail-unwritten", ("softmax", "log_softmax"))
 class WritesWholeBlocksOnly(Textbook):
-    def answer(self, request, logits):
-        result = super().answer(request, logits)
+    def answer(self, request):
+        result = super().answer(request)
         return without(result, slice(result.shape[-1] // 16 * 16 or result.size, None), 0)
 
 
 @faulty("narrow-type")
 class ResultThroughHalfTheBits(Textbook):
-    def answer(self, request, logits):
-        result = super().answer(request, logits)
-        return result.astype(np.float32 if request.dtype == "float64" else np.float16)
+    def answer(self, request):
+        result = super().answer(request)
+        return result.astype(np.float32 if request.dtype.name == "float64" else np.float16)
 
 
 @faulty("log-of-softmax", LOGS, DTYPE_NAMES)
@@ -482,7 +482,7 @@ class ChecksLogitsBeforeTemperature(Textbook):
 @faulty("valid-refused")
 class RefusesSmallTemperatures(Textbook):
     def errors(self, request, z):
-        if z.size and request.temperature < 1e-10:
+        if z.size and request["temperature"] < 1e-10:
             yield "invalid_temperature"
         yield from super().errors(request, z)
 
@@ -530,4 +530,4 @@ class SpanOverflows(Careful):
 class FlushesSubnormals(Careful):
     def exp(self, gaps):
         weights = np.exp(gaps)
-        return np.where(weights < self.request.kind.tiny, 0, weights)
+        return np.where(weights < self.request.dtype.tiny, 0, weights)

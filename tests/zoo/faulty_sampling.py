@@ -2,20 +2,21 @@
 
 import numpy as np
 
-from logitcheck.names import ENGINE_ORDERS, FILTER_OPS
+from logitcheck.model.operations import ENGINE_ORDERS
 
 from .textbook import Textbook, faulty, ranks
 
 FILTER, SAMPLE = ["filter"], ["sample"]
+SAMPLING = FILTER + SAMPLE
 
 
 @faulty("off-is-not-off", FILTER)
 class TopKZeroKeepsOne(Textbook):
     def top_k(self, z, t, k):
-        return super().top_k(z, t, 1 if self.request.top_k == 0 else k)
+        return super().top_k(z, t, 1 if self.request.settings.get("top_k") == 0 else k)
 
 
-@faulty("top-k-off-by-one", FILTER_OPS)
+@faulty("top-k-off-by-one", SAMPLING)
 class TopKKeepsOneMore(Textbook):
     def top_k(self, z, t, k):
         return super().top_k(z, t, k and k + 1)
@@ -30,7 +31,7 @@ class SortsOnly4096(Textbook):
 @faulty("hidden-limit", FILTER)
 class TopPOneIsApplied(Textbook):
     def top_p(self, z, t, p):
-        return super().top_p(z, t, 1 - 2**-53 if self.request.top_p == 1 else p)
+        return super().top_p(z, t, 1 - 2**-53 if self.request.settings.get("top_p") == 1 else p)
 
 
 @faulty("filter-ignored", FILTER)
@@ -51,7 +52,7 @@ class TopPGoesOnAtEquality(Textbook):
         return super().top_p(z, t, np.nextafter(p, 2))
 
 
-@faulty("top-p-drops-crossing", FILTER_OPS)
+@faulty("top-p-drops-crossing", SAMPLING)
 class TopPDropsTheCrossing(Textbook):
     def top_p(self, z, t, p):
         mass = np.cumsum(np.sort(self.softmax(z, t))[::-1])
@@ -70,26 +71,26 @@ class TopPCutsByValue(Textbook):
         return z >= z[super().top_p(z, t, p)].min()
 
 
-@faulty("wrong-order", FILTER_OPS)
+@faulty("wrong-order", SAMPLING)
 class TopPIgnoresTemperature(Textbook):
     def top_p(self, z, t, p):
         return super().top_p(z, z.dtype.type(1), p)
 
 
-@faulty("wrong-order", FILTER_OPS)
+@faulty("wrong-order", SAMPLING)
 class AlwaysVllmsOrder(Textbook):
     def filter(self, z, t):
         self.fixed_order = ENGINE_ORDERS["vllm"]  # and not declared in the hello
         return super().filter(z, t)
 
 
-@faulty("min-p-on-logits", FILTER_OPS)
+@faulty("min-p-on-logits", SAMPLING)
 class MinPOnLogits(Textbook):
     def min_p(self, z, t, least):
         return (z >= least * z.max()) | (z == z.max()) | (least == 0)
 
 
-@faulty("min-p-absolute", FILTER_OPS)
+@faulty("min-p-absolute", SAMPLING)
 class MinPIsAbsolute(Textbook):
     def min_p(self, z, t, least):
         return (self.softmax(z, t) >= least) | (z == z.max())
@@ -102,13 +103,13 @@ class MinPIsStrict(Textbook):
         return (p > least * p.max()) | (ranks(z) == 0) | (least == 0)
 
 
-@faulty("filter-ignored", FILTER_OPS)
+@faulty("filter-ignored", SAMPLING)
 class IgnoresMinP(Textbook):
     def min_p(self, z, t, least):
         return z == z
 
 
-@faulty("removed-is-finite", FILTER_OPS)
+@faulty("removed-is-finite", SAMPLING)
 class RemovesBySettingZero(Textbook):
     def remove(self, z, kept):
         return np.where(kept, z, 0).astype(z.dtype)
@@ -120,7 +121,7 @@ class SurvivorsNotRenormalised(Textbook):
         return self.softmax(z, t) * (super().filter(z, t) > 0)
 
 
-@faulty("left-sorted", FILTER_OPS)
+@faulty("left-sorted", SAMPLING)
 class LeftInSortedOrder(Textbook):
     def filter(self, z, t):
         return np.sort(super().filter(z, t))[::-1]
@@ -162,11 +163,13 @@ class GumbelOnProbabilities(Textbook):
     def sample(self, z, t):
         p = self.filter(z, t)
         kept = np.flatnonzero(p > 1e-20)
-        noise = np.random.default_rng(1).gumbel(size=(self.request.draws, len(kept)))
+        noise = np.random.default_rng(1).gumbel(size=(self.request["draws"], len(kept)))
         return kept[(p[kept] + noise).argmax(axis=1)]
 
 
 @faulty("draws-removed", SAMPLE)
 class FallsBackToTheLastIndex(Textbook):
     def sample(self, z, t):
-        return np.where(self.uniform(self.request.draws) > 0.999, len(z) - 1, super().sample(z, t))
+        return np.where(
+            self.uniform(self.request["draws"]) > 0.999, len(z) - 1, super().sample(z, t)
+        )

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from logitcheck.names import ENGINE_ORDERS
+from logitcheck.model.operations import ENGINE_ORDERS
 
 from .textbook import Textbook, blocks, ranks, sequential, sound, wide
 
@@ -88,7 +88,7 @@ class FlushToZero(Textbook):
     def flush(self, values):
         if self.dtype == np.float16:
             return values
-        return np.where(np.abs(values) < self.request.kind.tiny, 0, values).astype(values.dtype)
+        return np.where(np.abs(values) < self.request.dtype.tiny, 0, values).astype(values.dtype)
 
     def logits(self, z):
         return self.flush(z)
@@ -170,7 +170,9 @@ class LikeLlamaCpp(Textbook):
         return wide(z) >= wide(z).max() + wide(z).dtype.type(np.log(least))
 
     def sample(self, z, t):
-        noise = np.random.default_rng(self.request.seed).gumbel(size=(self.request.draws, len(z)))
+        noise = np.random.default_rng(self.request["seed"]).gumbel(
+            size=(self.request["draws"], len(z))
+        )
         return (np.log(self.filter(z, t).astype(np.float64)) + noise).argmax(axis=1)
 
 

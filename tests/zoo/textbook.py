@@ -5,10 +5,11 @@ import re
 import numpy as np
 
 from logitcheck.adapters.serving import Refusal
-from logitcheck.names import DTYPE_NAMES, OPS, SCALAR_OPS, STEPS
+from logitcheck.model.messages import Hello
+from logitcheck.model.operations import FEATURES, OPS, ROW_OPS, STEPS
+from logitcheck.model.precision import DTYPE_NAMES
 
 FAULTY, SOUND = {}, {}
-ROW_OPS = OPS[:5]
 WIDE, NARROW = DTYPE_NAMES[:2], DTYPE_NAMES[2:]
 
 
@@ -42,28 +43,39 @@ class Textbook:
 
     ops, dtypes, fixed_order = OPS, DTYPE_NAMES, None
 
-    def answer(self, request, logits):
-        self.request, self.dtype = request, request.kind.numpy
+    def hello(self):
+        return Hello(1, name_of(type(self)), self.ops, self.dtypes, FEATURES, self.fixed_order)
+
+    def answer(self, request):
+        self.request, self.dtype, logits = request, request.dtype.numpy, request.array("logits")
         if code := next(self.errors(request, logits), None):
             raise Refusal(code, "")
         axis = self.axis(request)
-        z = np.ascontiguousarray(np.moveaxis(logits, axis, -1)).astype(self.dtype)
+        z = (np.moveaxis(logits, axis, -1) if logits.ndim > 1 else logits).astype(self.dtype, "C")
         result = getattr(self, request.op)(self.logits(z), self.temperature(request))
         if request.op == "sample":
             return result
         result = np.asarray(result).astype(self.dtype)
-        return result if request.op in SCALAR_OPS else np.moveaxis(result, -1, axis)
+        return (
+            np.moveaxis(result, -1, axis)
+            if result.ndim > 1 and request.operation.result != "row"
+            else result
+        )
 
     def errors(self, request, z):
         if z.size == 0:
             yield "empty_logits"
-        if not 0 < request.temperature < np.inf:
+        if not 0 < request["temperature"] < np.inf:
             yield "invalid_temperature"
-        if not np.all(np.isfinite(z) | ((z < 0) & request.masked)):
+        finite = np.isfinite(z).all()
+        if not (finite or np.all(np.isfinite(z) | ((z < 0) & request["masked"]))):
             yield "non_finite_logit"
-        if request.op != "logsumexp" and np.isinf(z).all(axis=request.axis or 0).any():
+        if (
+            not (finite or request.op == "logsumexp")
+            and np.isinf(z).all(request["axis"] or 0).any()
+        ):
             yield "all_masked"
-        targets = np.array(request.target or 0)
+        targets = request.settings.get("target", np.array(0))
         if ((targets < 0) | (targets >= request.row_length)).any():
             yield "invalid_target"
         k, p, least, order = self.settings(request)
@@ -71,17 +83,16 @@ class Textbook:
             yield "invalid_filter"
 
     def settings(self, request):
-        given = request.top_k, request.top_p, request.min_p, request.order
-        return [d if g is None else g for g, d in zip(given, (0, 1, 0, STEPS), strict=True)]
+        return [request[name] for name in ("top_k", "top_p", "min_p", "order")]
 
     def axis(self, request):
-        return request.axis or 0
+        return request["axis"] or 0
 
     def logits(self, z):
         return z
 
     def temperature(self, request):
-        return self.dtype.type(request.temperature)
+        return self.dtype.type(request["temperature"])
 
     def peak(self, z):
         return z.max(axis=-1, keepdims=True)
@@ -118,7 +129,7 @@ class Textbook:
         return wide(self.shift(z) / t) + self.log(self.total(z, t))
 
     def target(self, z):
-        return np.reshape(self.request.target, (*z.shape[:-1], 1))
+        return np.reshape(self.request["target"], (*z.shape[:-1], 1))
 
     def cross_entropy(self, z, t):
         return -np.take_along_axis(self.log_softmax(z, t), self.target(z), axis=-1)
@@ -154,11 +165,11 @@ class Textbook:
         return self.softmax(z, t)
 
     def uniform(self, count):
-        return np.random.default_rng(self.request.seed).random(count)
+        return np.random.default_rng(self.request["seed"]).random(count)
 
     def sample(self, z, t):
         mass = np.cumsum(self.filter(z, t), dtype=np.float64)
-        return np.searchsorted(mass, self.uniform(self.request.draws) * mass[-1], side="right")
+        return np.searchsorted(mass, self.uniform(self.request["draws"]) * mass[-1], side="right")
 
 
 def ranks(z):

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from logitcheck.calling import ArrayKind
-from logitcheck.dtypes import DTYPES
+from logitcheck.model.precision import DTYPES
+from logitcheck.model.runs import ArrayKind
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,3 @@ def to_numpy(value: Any) -> NDArray[Any]:
             return np.asarray(tensor.float()).astype(DTYPES["bfloat16"].numpy)
         return np.asarray(tensor)
     return np.asarray(value)
-
-
-def dtype_name(dtype: Any) -> str:
-    """Of a name, or of any of their dtype objects."""
-    return str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")

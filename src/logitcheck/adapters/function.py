@@ -1,8 +1,9 @@
-"""Any Python function as a port: `python -m logitcheck.adapters.function TARGET OPTIONS`.
+"""Any Python function as a port: `python -m logitcheck.adapters.function TARGET RUN [PATH...]`.
 
 The function is not called before the hello, so that whatever it does is some case's failure.
 """
 
+import json
 import os
 import random
 import sys
@@ -14,19 +15,18 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import structs
 
-from logitcheck.calling import DECLINED, RAISED, CallOptions, op_in_name
-from logitcheck.dtypes import Floats
-from logitcheck.model import Hello, Request
-from logitcheck.names import DTYPE_NAMES, FILTER_OPS, SCALAR_OPS, STEPS, DtypeName, Op
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.model.messages import DECLINED, RAISED, Hello
+from logitcheck.model.operations import OPERATIONS, SETTINGS, STEPS, op_in_name
+from logitcheck.model.precision import DTYPE_NAMES
+from logitcheck.model.requests import Request
+from logitcheck.model.runs import Run
 
 from . import guessing
 from .frameworks import Framework, to_numpy
 from .serving import Refusal, claim_pipes, serve
 
-_OFF = {"top_k": 0, "top_p": 1.0, "min_p": 0.0}
 _MOST_SINGLE_DRAWS = 10_000  # more calls could make a sound function miss the timeout
 
 
@@ -38,14 +38,14 @@ class Convention:
 
 
 class Caller:
-    def __init__(self, target: str, options: CallOptions) -> None:
+    def __init__(self, target: str, options: Run) -> None:
         self.target, self.options = target, options
         self.function = guessing.find(target)
-        op = options.op or op_in_name(target)
+        op = options.op[0] if len(options.op) == 1 else op_in_name(target)
         if op is None:
             raise CannotCheck(f"the name {target} does not tell the operation; give it with --op")
-        self.op: Op = op
-        self.keywords = guessing.keywords(self.function, op, options)
+        self.op, self.operation = op, OPERATIONS[op]
+        self.keywords = guessing.keywords(self.function, self.operation, options)
         has_axis = "axis" in self.keywords
         self.conventions = [
             Convention(Framework(kind, options.device), rank, passes_axis)
@@ -63,57 +63,53 @@ class Caller:
 
     def hello(self) -> Hello:
         """What depends on calling the function is declared here, and declined case by case."""
-        has = {
-            "temperature": "temperature" in self.keywords,
-            "axis": True,
-            "masks": not self.options.no_masks,
-            "base64": True,
-        }
-        order = None if "order" in self.keywords or self.op not in FILTER_OPS else STEPS
+        has = {s.feature: name in self.keywords for name, s in SETTINGS.items() if s.feature}
+        has |= {"axis": True, "masks": not self.options.no_masks, "base64": True}
+        order = STEPS if self.operation.filters and "order" not in self.keywords else None
         features = tuple(feature for feature, present in has.items() if present)
         return Hello(1, self.target, (self.op,), DTYPE_NAMES, features, self.options.order or order)
 
     @cached_property
     def convention(self) -> Convention | None:
         """The first way of calling that gives an answer for a plain row."""
-        usual: tuple[DtypeName, ...] = ("float32", "float64", "float16", "bfloat16")
+        usual = ("float32", "float64", "float16", "bfloat16")
         working = (c for c in self.conventions if not all(self._refusal(c, d) for d in usual))
         return next(working, None)
 
-    def _try(self, convention: Convention, dtype: DtypeName, *, masked: bool = False) -> str:
+    def _try(self, convention: Convention, dtype: str, *, masked: bool = False) -> str:
         """What the function raises on the plainest row of this kind, or "" if it answers."""
-        request = Request(self.op, dtype, (), masked=masked, target=0, draws=1, seed=0)
         for length in (1024, 4):  # kernels often want a multiple of their block
             logits = np.zeros(length)
             logits[1] = -np.inf if masked else 1
+            request = Request.fitted(self.op, dtype, logits, masked=masked, draws=1)
             try:
-                self._call(convention, request, logits)
+                self._call(convention, request)
                 return ""
             except Exception as error:
                 raised = f"{type(error).__name__}: {error}".partition("\n")[0][:100]
         return raised
 
-    def answer(self, request: Request, logits: Floats) -> Any:
+    def answer(self, request: Request) -> Any:
         convention = self.convention
         if convention and (lack := self._lack(convention, request)):
             raise Refusal(DECLINED, lack)
         try:
-            return self._call(convention or self.conventions[0], request, logits)
+            return self._call(convention or self.conventions[0], request)
         except (Exception, SystemExit) as error:
             # It is a skip only if the plainest row of this kind is refused while others work.
             # A name that does not exist is a typo, not a refusal.
             if convention and not isinstance(error, NameError | AttributeError):
-                for what, masked in ((request.dtype, False), ("masks", request.masked)):
-                    if raised := self._refusal(convention, request.dtype, masked=masked):
+                for what, masked in ((request.dtype.name, False), ("masks", request["masked"])):
+                    if raised := self._refusal(convention, request.dtype.name, masked=masked):
                         raise Refusal(DECLINED, f"the function takes no {what}: {raised}") from None
             raise Refusal(RAISED, _traceback(error)) from None
 
     def _lack(self, convention: Convention, request: Request) -> str:
-        kind, shape = convention.framework.kind, request.shape
+        kind, shape, dtype = convention.framework.kind, request.shape, request.dtype.name
         # Lists have no dtype but float64, and NumPy has bfloat16 only through an extension.
-        native = request.dtype == "float64" if kind == "list" else True
-        native &= not (kind == "numpy" and request.dtype == "bfloat16")
-        if not native and request.dtype not in self.options.dtypes:
+        native = dtype == "float64" if kind == "list" else True
+        native &= not (kind == "numpy" and dtype == "bfloat16")
+        if not native and dtype not in self.options.dtype:
             return f"{kind} input has no {request.dtype}"
         if shape and convention.rank == 2 and len(shape) != 2:
             return "the function takes no axis but those of a matrix"
@@ -121,58 +117,48 @@ class Caller:
         if (
             shape
             and not convention.passes_axis
-            and (convention.rank == 1 or request.axis not in (1, -1))
+            and (convention.rank == 1 or request["axis"] not in (1, -1))
         ):
             return "the function takes no axis"
-        if "draws" not in self.keywords and (request.draws or 0) > _MOST_SINGLE_DRAWS:
+        if "draws" not in self.keywords and (request["draws"] or 0) > _MOST_SINGLE_DRAWS:
             return "too many draws to make one at a time"
-        for setting, off in _OFF.items():
-            if getattr(request, setting) not in (None, off) and setting not in self.keywords:
-                return f"the function takes no {setting}"
+        for step in STEPS:
+            if request.is_on(step) and step not in self.keywords:
+                return f"the function takes no {step}"
         return ""
 
-    def _call(self, convention: Convention, request: Request, logits: Floats) -> Any:
-        framework = convention.framework
-        if request.shape is None and convention.rank == 2:
-            logits = logits[None]
-        axis = -1 if request.axis is None else request.axis
-        given: dict[str, Any] = {"temperature": request.temperature, "masked": request.masked}
-        if convention.passes_axis:
-            given["axis"] = axis
-        extra = []
-        if self.op == "cross_entropy":
-            targets = np.reshape(request.target or 0, np.delete(logits.shape, axis))
-            plain = targets.ndim == 0 and framework.kind != "torch"
-            given |= {"reduction": "none"}
-            given["target"] = int(targets) if plain else framework.array(targets, "int64")
-            extra = [] if "target" in self.keywords else [given["target"]]
-        if self.op in FILTER_OPS:
-            # Always passed, since the function's own defaults need not mean off.
-            given |= {name: getattr(request, name) or off for name, off in _OFF.items()}
-            given["order"] = list(request.order or STEPS)
-        if self.op == "sample":
-            random.seed(request.seed)
-            np.random.seed(request.seed)
-            given |= {"draws": request.draws, "seed": request.seed}
-            given["rng"] = framework.generator(request.seed or 0)
-            if "draws" not in self.keywords and request.draws != 1:
-                return self._draw_singly(convention, request, logits)
+    def _call(self, convention: Convention, request: Request) -> Any:
+        if "draws" not in self.keywords and (request["draws"] or 1) > 1:
+            seeds = np.random.default_rng(request["seed"]).integers(2**32, size=request["draws"])
+            each = (request.replace(draws=1, seed=seed) for seed in seeds.tolist())
+            return np.ravel([self._call(convention, one) for one in each])
+        framework, lift = convention.framework, request.shape is None and convention.rank == 2
+        # One that is off is passed too, since the function's own default need not mean off.
+        given = {name: request[name] for name in self.operation.settings}
+        given |= {"reduction": "none", "order": list(request["order"]), "axis": request["axis"]}
+        if not convention.passes_axis:
+            del given["axis"]
+        elif request.shape is None:
+            given["axis"] = -1
+        for name, per in request.arrays().items():
+            array = request.array(name)[None] if lift else request.array(name)
+            plain = array.ndim == 0 and framework.kind != "torch"
+            dtype = request.dtype.name if per == "candidate" else array.dtype.name
+            given[name] = array.item() if plain else framework.array(array, dtype)
+        if request["seed"] is not None:
+            random.seed(request["seed"])
+            np.random.seed(request["seed"])
+            given["rng"] = framework.generator(request["seed"])
+        positional = ["logits", *guessing.unnamed(self.operation, self.keywords)]
         keywords = {name: given[key] for key, name in self.keywords.items() if key in given}
-        result = self.function(framework.array(logits, request.dtype), *extra, **keywords)
-        return self._numbers(result, request, logits)
+        return self._numbers(self.function(*map(given.get, positional), **keywords), request)
 
-    def _draw_singly(self, convention: Convention, request: Request, logits: Floats) -> Any:
-        seeds = np.random.default_rng(request.seed).integers(2**32, size=request.draws or 1)
-        each = (structs.replace(request, draws=1, seed=seed) for seed in seeds.tolist())
-        return np.ravel([self._call(convention, one, logits.ravel()) for one in each])
-
-    def _numbers(self, result: Any, request: Request, logits: Floats) -> Any:
+    def _numbers(self, result: Any, request: Request) -> Any:
         array = to_numpy(result)
         if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
             raise TypeError(f"the function returned {result!r:.80}, not numbers")
-        keeps_shape = request.shape and self.op not in SCALAR_OPS
-        if keeps_shape and array.shape != logits.shape:
-            raise TypeError(f"the function returned shape {array.shape} for {logits.shape}")
+        if request.shape and self.operation.result == "candidate" and array.shape != request.shape:
+            raise TypeError(f"the function returned shape {array.shape} for {request.shape}")
         return array
 
 
@@ -184,10 +170,10 @@ def _traceback(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames))[-4000:]
 
 
-def main(target: str, settings: str) -> None:
+def main(target: str, run: str, *path: str) -> None:
     pipes = claim_pipes()
-    options = msgspec.json.decode(settings, type=CallOptions)
-    sys.path[:0] = [os.getcwd(), *options.path]
+    options = msgspec.convert(json.loads(run), Run)
+    sys.path[:0] = [os.getcwd(), *path]
     warnings.simplefilter("ignore", RuntimeWarning)  # the vectors overflow on purpose
     try:
         caller = Caller(target, options)

@@ -9,36 +9,16 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-from logitcheck.calling import ArrayKind, CallOptions
-from logitcheck.names import Op
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.model.operations import SETTINGS, Operation
+from logitcheck.model.runs import ArrayKind, Run
 
 Function = Callable[..., Any]
 
-# What each of a request's settings is called in the wild.
-_SPELLINGS: dict[str, tuple[str, ...]] = {
-    "axis": ("axis", "dim", "axes"),
-    "temperature": ("temperature", "temp", "T", "tau"),
-    "masked": ("masked",),
-}
-_FILTERS = {
-    "top_k": ("top_k", "topk", "k"),
-    "top_p": ("top_p", "topp", "p"),
-    "min_p": ("min_p", "minp"),
-    "order": ("order",),
-}
-_SPELLINGS_BY_OP: dict[Op, dict[str, tuple[str, ...]]] = {
-    "cross_entropy": {
-        "target": ("target", "targets", "label", "labels"),
-        "reduction": ("reduction",),
-    },
-    "filter": {**_FILTERS},
-    "sample": {
-        **_FILTERS,
-        "draws": ("draws", "num_samples", "n_samples", "size", "n"),
-        "seed": ("seed",),
-        "rng": ("rng", "generator", "key"),
-    },
+# Parameters that are no setting of the spec's, by the setting whose operations may have them.
+_COMPANIONS: dict[str, dict[str, tuple[str, ...]]] = {
+    "target": {"reduction": ("reduction",)},
+    "seed": {"rng": ("rng", "generator", "key")},
 }
 
 
@@ -95,19 +75,21 @@ def _parameters(function: Function) -> list[inspect.Parameter]:
         return []
 
 
-def keywords(function: Function, op: Op, options: CallOptions) -> dict[str, str]:
+def keywords(function: Function, operation: Operation, options: Run) -> dict[str, str]:
     """The function's own name for each setting that it takes."""
     parameters = _parameters(function)
     names = [each.name for each in parameters[1:] if each.kind != each.POSITIONAL_ONLY]
     if not parameters and _library(function) == "torch":
         names = ["dim"]
-    spellings = _SPELLINGS | _SPELLINGS_BY_OP.get(op, {})
+    spellings: dict[str, tuple[str, ...]] = {}
+    for name in ("axis", *operation.settings):
+        spellings |= {name: (name, *SETTINGS[name].aliases)} | _COMPANIONS.get(name, {})
     found = {key: name for key, each in spellings.items() for name in each[::-1] if name in names}
     found |= {"axis": options.axis_arg or found.get("axis", "none")}
     found |= {"temperature": options.temperature_arg or found.get("temperature", "none")}
     found = {setting: name for setting, name in found.items() if name != "none"}
 
-    positional = [None] * (2 if op == "cross_entropy" and "target" not in found else 1)
+    positional = [None] * (1 + len(unnamed(operation, found)))
     try:
         if parameters:
             inspect.Signature(parameters).bind(*positional, **dict.fromkeys(found.values()))
@@ -119,11 +101,16 @@ def keywords(function: Function, op: Op, options: CallOptions) -> dict[str, str]
     return found
 
 
+def unnamed(operation: Operation, keywords: dict[str, str]) -> list[str]:
+    """The arrays that follow the logits by position, since no parameter has their name."""
+    return [n for n, each in operation.settings.items() if each.per != "call" and n not in keywords]
+
+
 def _library(function: Function) -> str:
     return str(getattr(function, "__module__", "")).partition(".")[0]
 
 
-def array_kinds(function: Function, options: CallOptions) -> list[ArrayKind]:
+def array_kinds(function: Function, options: Run) -> list[ArrayKind]:
     """The array types to try, most likely first."""
     if options.array:
         return [options.array]

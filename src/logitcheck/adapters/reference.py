@@ -2,24 +2,19 @@
 
 from typing import Any
 
-import numpy as np
-
 from logitcheck import reference
-from logitcheck.dtypes import Floats
-from logitcheck.model import Hello, Request
-from logitcheck.names import DTYPE_NAMES, FEATURES, OPS
+from logitcheck.model.messages import Hello
+from logitcheck.model.operations import FEATURES, OPS
+from logitcheck.model.precision import DTYPE_NAMES
+from logitcheck.model.requests import Request
 
 from .serving import claim_pipes, serve
 
-_SETTINGS = ("temperature", "masked", "axis", "top_k", "top_p", "min_p", "order", "draws", "seed")
 
-
-def answer(request: Request, logits: Floats) -> Any:
-    settings = {name: value for name in _SETTINGS if (value := getattr(request, name)) is not None}
-    if request.op == "cross_entropy":
-        rows = np.delete(request.shape, request.axis or 0) if request.shape else ()
-        settings["target"] = np.array(request.target, dtype=int).reshape(rows)
-    return getattr(reference, request.op)(logits.astype(request.kind.numpy), **settings)
+def answer(request: Request) -> Any:
+    inputs = request.settings | {name: request.array(name) for name in request.arrays()}
+    logits = inputs.pop("logits").astype(request.dtype.numpy)
+    return getattr(reference, request.op)(logits, **inputs)
 
 
 if __name__ == "__main__":

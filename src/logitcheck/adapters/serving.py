@@ -8,23 +8,24 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 
-from logitcheck.dtypes import Floats
-from logitcheck.model import Base64, Hello, Number, Request
+from logitcheck.model.arrays import plain
+from logitcheck.model.messages import Base64, Hello, Number
+from logitcheck.model.operations import SETTINGS
+from logitcheck.model.requests import Request
+from logitcheck.model.runs import DtypeName, Op
 from logitcheck.reference import LogitError
-from logitcheck.values import plain
 
-
-class Incoming(Request, frozen=True):
-    logits: list[Number] | Base64
-    id: int = 0
+_Floats = list[Number] | Base64
+_FIELDS: list[Any] = [("op", Op), ("dtype", DtypeName), ("logits", _Floats), ("id", int, 0)]
+_FIELDS += [(name, _Floats if s.per == "candidate" else Any, None) for name, s in SETTINGS.items()]
+_Incoming: Any = msgspec.defstruct("Incoming", [*_FIELDS, ("shape", Any, None)])
 
 
 class Refusal(Exception):
     """Answer with this error code and message."""
 
 
-# Takes the request and its logits, in their shape, and gives anything that NumPy can read.
-Answer = Callable[[Request, Floats], Any]
+Answer = Callable[[Request], Any]  # it gives anything that NumPy can read
 
 
 def claim_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -38,7 +39,7 @@ def claim_pipes() -> tuple[BinaryIO, BinaryIO]:
 
 def serve(pipes: tuple[BinaryIO, BinaryIO], hello: Hello, answer: Answer) -> None:
     requests, replies = pipes
-    decode, encode = msgspec.json.Decoder(Incoming).decode, msgspec.json.Encoder().encode_into
+    decode, encode = msgspec.json.Decoder(_Incoming).decode, msgspec.json.Encoder().encode_into
     buffer = bytearray()
 
     def say(message: object) -> None:
@@ -50,25 +51,25 @@ def serve(pipes: tuple[BinaryIO, BinaryIO], hello: Hello, answer: Answer) -> Non
     say(hello)
     for line in requests:
         try:
-            request = decode(line)
+            fields = msgspec.structs.asdict(decode(line))
         except msgspec.DecodeError as error:
             raise SystemExit(f"not a request: {error}") from None
-        say({"id": request.id} | _reply(request, answer))
+        say({"id": fields.pop("id")} | _reply(fields, answer))
 
 
-def _reply(request: Incoming, answer: Answer) -> dict[str, Any]:
-    packed = request.logits.base64 if isinstance(request.logits, Base64) else None
-    logits = np.array(request.logits, float) if packed is None else np.frombuffer(packed, "<f8")
+def _reply(fields: dict[str, Any], answer: Answer) -> dict[str, Any]:
+    packed = [name for name, value in fields.items() if type(value) is Base64]
+    fields |= {name: np.frombuffer(fields[name].base64, "<f8") for name in packed}
+    request = Request(**fields)
     try:
-        decoded = msgspec.structs.replace(request, logits=logits)
-        result = np.asarray(answer(decoded, logits.reshape(request.shape or -1)))
+        result = np.asarray(answer(request))
     except LogitError as error:
         return {"error": error.code, "message": str(error)}
     except Refusal as refusal:
         return {"error": refusal.args[0], "message": refusal.args[1]}
-    if request.op == "sample" and result.dtype.kind in "iu":
+    if request.operation.result == "draw" and result.dtype.kind in "iu":
         return {"result": result.ravel().tolist()}
     flat = np.ascontiguousarray(result, "<f8").ravel()
-    if request.is_scalar and flat.size == 1:
+    if request.gives_one_number and flat.size == 1:
         return {"result": plain(flat.item())}
-    return {"result": plain(flat) if packed is None else {"base64": flat.data}}
+    return {"result": {"base64": flat.data} if packed else plain(flat)}

@@ -9,27 +9,29 @@ import hypothesis
 import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import HypothesisException
-from msgspec import structs
 
-from logitcheck.cases.captured import screened
-from logitcheck.cases.solving import content_name, needs_strict, solved
-from logitcheck.cases.strategies import Scene, exact_shift, scenes
+from logitcheck import causes  # noqa: F401 - see _Search.test
 from logitcheck.harness.ports import Port
 from logitcheck.harness.session import Answer
-from logitcheck.model import Batch, Case, Request
-from logitcheck.names import DTYPE_NAMES, FILTER_OPS, OPS, Op
-from logitcheck.places import cache
-from logitcheck.problems import CannotCheck
-from logitcheck.truth.bounds import divides_exactly
+from logitcheck.host.folders import cache
+from logitcheck.model.arrays import expand
+from logitcheck.model.cases import Batch, Screened, Stored
+from logitcheck.model.ids import RowIds
+from logitcheck.model.operations import OPS
+from logitcheck.model.precision import DTYPE_NAMES
+from logitcheck.model.requests import Request
+from logitcheck.model.runs import Run
+from logitcheck.truth import oracle  # noqa: F401 - see _Search.test
+from logitcheck.truth.bounds import divides_exactly, strict_only
+from logitcheck.truth.cases import id_for, solved
+from logitcheck.truth.errors import error_of
 from logitcheck.truth.kept import Ambiguous
-from logitcheck.truth.oracle import error_of
-from logitcheck.values import expand
-from logitcheck.verdicts import causes, laws  # noqa: F401 - see _Search.test
+from logitcheck.vectors.strategies import Scene, exact_shift, scenes
+from logitcheck.verdicts import laws
 from logitcheck.verdicts.judge import Miss, numbers
 from logitcheck.verdicts.results import Failure, PortResult
 
-from .checker import Checker, Options, blank_result, conclude
-from .sources import Selection
+from .checker import Checker, Watching, conclude
 
 NOTE = "Found by fuzzing."
 _SHRINKS = 1500
@@ -44,44 +46,24 @@ class _Wrong(Exception):
     pass
 
 
-def fuzz(
-    port: Port,
-    selection: Selection,
-    options: Options,
-    count: int,
-    seed: int,
-    advance: Callable[[int], None] = lambda cases: None,
-) -> tuple[PortResult, Case | None]:
+def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, Stored | None]:
     """The result, and the smallest failing case."""
-    arguments = [w for op in selection.ops for w in ("--op", op) if not port.is_function]
-    arguments += [word for dtype in selection.dtypes for word in ("--dtype", dtype)]
-    arguments += ["--seed", str(seed), "--cases", str(count)]
-    result = blank_result(port, options, "fuzz", arguments)
-    result.selectable = False
-    try:
-        checker = Checker(port, options)
-    except CannotCheck as reason:
-        result.obstacles.append(str(reason))
-        return result, None
-    result.name, hello = checker.name, checker.hello
-    ops = [op for op in selection.ops or OPS if op in hello.ops]
-    dtypes = [each for each in selection.dtypes or DTYPE_NAMES if each in hello.dtypes]
-    search = _Search(checker, result, ops, count, advance)
-    try:
+    checker, found = Checker(port, run, Watching(measure=watching.measure)), []
+
+    def work(result: PortResult) -> None:
+        hello = checker.session.hello
+        ops = [op for op in run.op or OPS if op in hello.ops]
+        dtypes = [each for each in run.dtype or DTYPE_NAMES if each in hello.dtypes]
+        search = _Search(checker, result, ops, run.cases or 0, watching.advance)
         if ops and dtypes:
-            _drive(search, scenes(dtypes, ops, hello.features, hello.order), seed)
-        checker.session.finish()
-    finally:
-        checker.session.kill()
-    result.problems += checker.session.problems
-    case = None
-    if search.smallest:
-        failure, request = search.smallest
-        failure.note = f"Found with seed {seed}, and shrunk."
-        result.failures.append(failure)
-        case = solved("fuzz", content_name(request), request, failure.note, failure.clauses)
-    conclude(result)
-    return result, case
+            _drive(search, scenes(dtypes, ops, hello.features, hello.order), run.seed or 0)
+        if search.smallest:
+            failure, request = search.smallest
+            failure.note = f"Found with seed {run.seed}, and shrunk."
+            result.failures.append(failure)
+            found.append(solved(failure.id, request, failure.note, failure.clauses))
+
+    return conclude(checker.check(work)), next(iter(found), None)
 
 
 def _drive(
@@ -116,7 +98,7 @@ def _drive(
 class _Search:
     checker: Checker
     result: PortResult
-    ops: list[Op]
+    ops: list[str]
     remaining: int
     advance: Callable[[int], None]
     smallest: tuple[Failure, Request] | None = None
@@ -133,18 +115,17 @@ class _Search:
         # Count each case once, and stop at the number asked for.
         batches = _batches(scene, self.ops, set() if self.smallest else self.seen)
         chosen = dict(islice(batches, None if self.smallest else self.remaining))
-        cases = {role: batch.case for role, batch in chosen.items()}
-        trial = PortResult("", self.result.grade, [])
+        trial = PortResult("", self.result.grade, self.result.replay)
         self.checker.forget_examined()
         answers = {}
         for batch, answered in self.checker.exchange(chosen.values(), trial):
             self.checker.record(batch, answered, trial)
-            answers[batch.case.id] = answered
+            answers[batch.ids[0]] = answered
         passed = set(trial.passed_ids())
-        sound = {role: (c, answers[c.id][0]) for role, c in cases.items() if c.id in passed}
+        sound = {r: (b, answers[b.ids[0]][0]) for r, b in chosen.items() if b.ids[0] in passed}
         for case, miss in _broken_laws(sound):
-            trial.failures.append(self.checker.failure(Batch.of(case), 0, miss))
-            trial.entries = [entry for entry in trial.entries if entry.ids[0] != case.id]
+            trial.failures.append(self.checker.failure(case, 0, miss))
+            trial.entries = [entry for entry in trial.entries if entry.ids[0] != case.ids[0]]
 
         if not self.smallest:
             self.result.entries += trial.entries
@@ -155,49 +136,45 @@ class _Search:
         if trial.failures:
             failure = trial.failures[0]
             if not self.smallest or failure.size <= self.smallest[0].size:
-                self.smallest = (
-                    failure,
-                    next(c.request for c in cases.values() if c.id == failure.id),
-                )
+                wrong = next(each for each in chosen.values() if each.ids[0] == failure.id)
+                self.smallest = failure, wrong.request
             raise _Wrong
 
 
-def _batches(scene: Scene, ops: list[Op], seen: set[str]) -> Iterator[tuple[str, Batch]]:
+def _batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[tuple[str, Batch]]:
     """A new case for each operation, and the two that the laws compare softmax with."""
     requests: dict[str, Request] = {op: scene.request(op) for op in ops}
     plain = requests.get("softmax")
     if plain and plain.shape is None and not error_of(plain):
-        requests["reversed"] = structs.replace(plain, logits=expand(plain.logits)[::-1])
-        if divides_exactly(plain.temperature) and (moved := exact_shift(plain)) is not None:
-            requests["shifted"] = structs.replace(plain, logits=moved)
+        requests["reversed"] = plain.replace(logits=expand(plain.logits)[::-1])
+        if divides_exactly(plain["temperature"]) and (moved := exact_shift(plain)) is not None:
+            requests["shifted"] = plain.replace(logits=moved)
     for role, request in requests.items():
-        if (name := content_name(request)) not in seen:
+        if (name := id_for(request, "fuzz")) not in seen:
             seen.add(name)
             with contextlib.suppress(Ambiguous):
                 yield role, _batch(name, request)
 
 
-def _batch(name: str, request: Request) -> Batch:
+def _batch(case_id: str, request: Request) -> Batch:
     """A single valid row goes through the screen, which gives the oracle's verdict sooner."""
-    rows = request.rows()
-    if request.op in FILTER_OPS or request.shape or error_of(request) or rows.max() == -np.inf:
-        return Batch.of(solved("fuzz", name, request, NOTE, ()))
-    ids = [f"{request.op}/fuzz/{name}/{request.dtype}"]
-    targets = None if request.target is None else np.array([request.target])
-    return screened(ids, request, NOTE, rows, targets, strict=needs_strict(request))
+    alone = request.operation.filters or request.shape or error_of(request)
+    if alone or request.rows().max() == -np.inf:
+        return solved(case_id, request, NOTE)
+    return Screened(RowIds(case_id, [0]), NOTE, bool(strict_only(request)[0]), request)
 
 
-def _broken_laws(sound: dict[str, tuple[Case, Answer]]) -> Iterator[tuple[Case, Miss]]:
+def _broken_laws(sound: dict[str, tuple[Batch, Answer]]) -> Iterator[tuple[Batch, Miss]]:
     answers = {
-        role: case.request.kind.round(got)
+        role: case.request.dtype.round(got)
         for role, (case, answer) in sound.items()
         if case.request.op == "softmax" and case.request.shape is None
-        if isinstance(got := numbers(case.request, case.expect.error, answer), np.ndarray)
+        if isinstance(got := numbers(case.request, case.error, answer), np.ndarray)
     }
     if "softmax" not in answers:
         return
     case, p = sound["softmax"][0], answers["softmax"]
-    dtype = case.request.kind
+    dtype = case.request.dtype
     miss = laws.broken_alone(expand(case.request.logits), p, dtype)
     if not miss and "reversed" in answers:
         again = answers["reversed"][::-1]

@@ -2,37 +2,46 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from logitcheck.adapters.frameworks import dtype_name
-from logitcheck.calling import CallOptions, op_in_name
-from logitcheck.files import read_text
 from logitcheck.harness import ports
-from logitcheck.model import Batch
-from logitcheck.names import DtypeName, Feature, Grade, Op
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.model.cases import Batch
+from logitcheck.model.ids import CaseId
+from logitcheck.model.operations import op_in_name
+from logitcheck.model.precision import Grade, dtype_name
+from logitcheck.model.runs import Run
 from logitcheck.reports import terminal
 from logitcheck.reports.grouping import totals_line
-from logitcheck.verdicts import known
 from logitcheck.verdicts.results import PortResult, Status
 
-from . import sources
-from .checker import Checker, Options, blank_result, conclude
-
-OneOrMore = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+from .checker import Checker, conclude
+from .sources import source_of
 
 
-def _each(
-    value: OneOrMore, kind: Any = str, spelling: Callable[[Any], str] = str
-) -> tuple[Any, ...]:
-    values = value if isinstance(value, list | tuple) else [value]
-    return tuple(msgspec.convert(spelling(each), kind) for each in values)
+def _run_of(keywords: dict[str, Any]) -> Run:
+    """One value may stand for a list, and a path or a dtype for its name."""
+
+    def spelt(name: str, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [spelt(name, each) for each in value]
+        is_path = isinstance(value, os.PathLike)
+        return dtype_name(value) if name == "dtype" else os.fspath(value) if is_path else value
+
+    try:
+        given = {name: spelt(name, value) for name, value in vars(Run(**keywords)).items()}
+        lone = [name for name in given if getattr(Run, name) == () and type(given[name]) is str]
+        run = msgspec.convert(given | {name: [given[name]] for name in lone}, Run)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise CannotCheck(f"a setting is wrong: {error}") from None
+    if run.cases or run.seed is not None:
+        raise CannotCheck("cases and seed go with `logitcheck fuzz`")
+    return run
 
 
 def _target(function: Callable[..., Any] | str) -> str:
@@ -53,102 +62,61 @@ def _target(function: Callable[..., Any] | str) -> str:
 
 class Gate:
     def __init__(
-        self, port: ports.Port, source: sources.Source, options: Options, listed: list[known.Known]
-    ) -> None:
-        self._port, self._source, self._options, self._listed = port, source, options, listed
-        self._checker: Checker | None = None
-        self._obstacle = ""
-        self._any_ran = cache(self._runs_something)
-        self._families: dict[str, list[Batch]] = {}
-        for batch in source.batches():
-            self._families.setdefault(batch.case.id.rsplit("/", 2)[0], []).append(batch)
-        if not self._families:
-            raise CannotCheck("the selectors match no case")
-        self.families = list(self._families)
-
-    @staticmethod
-    def of(
+        self,
         function: Callable[..., Any] | str | None,
         *,
         port: str | os.PathLike[str] | None = None,
         cmd: str | None = None,
-        op: OneOrMore = (),
-        dtype: OneOrMore = (),
-        select: OneOrMore = (),
-        vectors: OneOrMore = (),
-        require: OneOrMore = (),
-        grade: Grade | None = None,
-        timeout: float = Options.timeout,
-        known_failures: str | os.PathLike[str] | None = None,
-        **calling: Any,
-    ) -> "Gate":
+        **keywords: Any,
+    ) -> None:
         if [function, port, cmd].count(None) != 2:
             raise CannotCheck("give one of a function, port= or cmd=")
-        try:
-            ops, dtypes = _each(op, Op), _each(dtype, DtypeName, dtype_name)
-            required = _each(require, Op | DtypeName | Feature)
-            grade = msgspec.convert(grade, Grade | None)
-            call = msgspec.convert(vars(CallOptions(**calling)), CallOptions)
-        except (msgspec.ValidationError, TypeError) as error:
-            raise CannotCheck(f"a setting is wrong: {error}") from None
+        run = _run_of(keywords)
         if function is not None:
             target = _target(function)
-            ops = ops or tuple(filter(None, [op_in_name(target)]))
-            if len(ops) != 1:
+            run = replace(run, op=run.op or ((named,) if (named := op_in_name(target)) else ()))
+            if len(run.op) != 1:
                 raise CannotCheck(f"say which one operation {target} computes, with op=")
-            call = replace(call, op=ops[0], dtypes=dtypes, path=tuple(map(str, sys.path)))
-            named = ports.function(target, call)
+            self._port = ports.function(target, run, list(map(str, sys.path)))
         else:
-            named = ports.command(cmd) if cmd is not None else ports.named(os.fspath(port or ""))
-        paths = [Path(each) for each in _each(vectors)]
-        source = sources.vectors(paths, sources.Selection(ops, dtypes, _each(select)))
-        file = Path(known_failures) if known_failures else None
-        listed = known.parse(read_text(file), str(file)) if file else []
-        download = not os.environ.get("LOGITCHECK_NO_DOWNLOAD")
-        return Gate(named, source, Options(grade, required, timeout, download), listed)
+            self._port = ports.named(os.fspath(port)) if port else ports.command(cmd or "")
+        self._run, self._source = run, source_of(run)
+        self._checker: Checker | None = None
+        self._any_ran = cache(self._runs_something)
+        self.families: dict[str, list[Batch]] = {}
+        for batch in self._source.batches():
+            op, family, *_ = CaseId.parse(batch.ids[0])
+            self.families.setdefault(f"{op}/{family}", []).append(batch)
+        if not self.families:
+            raise CannotCheck("the selectors match no case")
 
     def check(self, family: str, grade: Grade | None) -> tuple[Status, str]:
-        result = self._run(self._families[family], grade)
+        """The first call's grade holds for all."""
+        run = replace(self._run, grade=grade or self._run.grade)
+        self._checker = self._checker or Checker(self._port, run)
+        result = self._send(self.families[family])
         totals = result.totals
-        if totals["skipped"] == totals.total() and self._any_ran(grade) and not result.exit_status:
+        if totals["skipped"] == totals.total() and not result.exit_status and self._any_ran():
             return "skipped", totals_line(result)
-        conclude(result)
-        if self._checker:
-            known.apply(self._listed, result, self._all_ids())
-        if result.exit_status:
+        if conclude(result, self._source.known, self._all_ids()).exit_status:
             return "failed", terminal.report([result])
         return "known" if result.failures else "passed", totals_line(result)
 
     def _all_ids(self) -> Iterable[str]:
         yield from self._source.unselected()
-        yield from (batch.case.id for batch in self._source.batches())
+        yield from (each for batch in self._source.batches() for each in batch.ids)
 
-    def _run(self, batches: Iterable[Batch], grade: Grade | None) -> PortResult:
-        options = replace(self._options, grade=grade or self._options.grade)
-        result = blank_result(self._port, options, "run", self._source.arguments)
-        if not self._checker and not self._obstacle:
-            try:
-                self._checker = Checker(self._port, options)
-            except CannotCheck as reason:
-                self._obstacle = str(reason)
-        if not self._checker:
-            result.obstacles.append(self._obstacle)
-            return result
-        result.name, session = self._checker.name, self._checker.session
-        self._checker.run(batches, result)
-        result.problems += session.problems
-        if session.problems:  # the next family starts afresh, so it is neither blamed nor skipped
-            session.kill()
-            self._checker = None
-        return result
+    def _send(self, batches: Iterable[Batch]) -> PortResult:
+        checker = self._checker
+        assert checker
+        return checker.check(lambda result: checker.send(batches, result), last=False)
 
-    def _runs_something(self, grade: Grade | None) -> bool:
+    def _runs_something(self) -> bool:
         """A skipped family is fine only if the port can be sent some other one."""
-        results = (self._run(batches, grade) for batches in self._families.values())
+        results = map(self._send, self.families.values())
         return any(each.failures or any(each.passed_ids()) for each in results)
 
     def close(self) -> list[str]:
-        if not self._checker:
+        if not (self._checker and self._checker.is_running):
             return []
-        self._checker.session.finish()
-        return self._checker.session.problems
+        return self._checker.check(lambda result: None).problems

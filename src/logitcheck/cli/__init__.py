@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from logitcheck.problems import CannotCheck
-from logitcheck.text import printable_lines
+from logitcheck.host.errors import CannotCheck
+from logitcheck.reports.text import printable_lines
 
 from .checking import fuzz, run, serve
 from .lab import diagnose, explain

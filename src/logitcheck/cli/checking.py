@@ -3,28 +3,28 @@
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib import import_module
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from logitcheck.files import read_text, write_text
-from logitcheck.names import BUNDLED_PORTS, DTYPE_NAMES, FEATURES, GRADES, OPS
-from logitcheck.problems import CannotCheck
-from logitcheck.text import printable
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.files import write_text
+from logitcheck.model.precision import GRADES
+from logitcheck.model.runs import FOR_FUNCTIONS, FOR_LOGITS, NEEDS, ArrayKind, Run
+from logitcheck.reports.text import printable
 
 from . import options
 from .options import INPUT, INPUT_FILE, OUTPUT, together
 
 if TYPE_CHECKING:
-    from logitcheck.checks.checker import Options
+    from logitcheck.checks.checker import Watching
     from logitcheck.harness.ports import Port
     from logitcheck.verdicts.results import PortResult
 
-_CALL_OPTIONS = ("array", "rank", "axis_arg", "temperature_arg", "order", "no_masks", "device")
 _REPORTS = {"json": "json_report", "junit": "junit", "html": "html"}
 
 _naming = together(
@@ -36,11 +36,7 @@ _naming = together(
     options.no_download,
 )
 _calling = together(
-    click.option(
-        "--array",
-        type=click.Choice(["numpy", "torch", "jax", "list"]),
-        help="--call: what the function takes.",
-    ),
+    click.option("--array", type=click.Choice(get_args(ArrayKind)), help="--call: what it takes."),
     click.option("--rank", type=click.IntRange(1, 2), help="--call: 2 passes a row as (1, n)."),
     click.option("--axis-arg", metavar="NAME", help="--call: its name for the axis, or none."),
     click.option("--temperature-arg", metavar="NAME", help="--call: its name for T, or none."),
@@ -52,14 +48,14 @@ _judging = together(
     click.option("--grade", type=click.Choice(GRADES), help="Default: port.toml's, or stable."),
     click.option(
         "--require",
-        type=click.Choice([*OPS, *DTYPE_NAMES, *FEATURES]),
+        type=click.Choice(NEEDS),
         metavar="OP|DTYPE|FEATURE",
         multiple=True,
         help="Exit 2 unless the port supports this.",
     ),
     click.option(
         "--timeout",
-        default=30.0,
+        default=Run.timeout,
         callback=options.positive,
         metavar="SECONDS",
         show_default=True,
@@ -78,33 +74,29 @@ _judging = together(
 )
 
 
-def _ports(given: dict[str, Any], default: Sequence[str] = BUNDLED_PORTS) -> "list[Port]":
-    from logitcheck.calling import CallOptions, op_in_name
+def _run_of(given: dict[str, Any]) -> Run:
+    for names, needed in ((FOR_FUNCTIONS, "call"), (FOR_LOGITS, "logits")):
+        if (stray := [n for n in names if given.get(n) is not None]) and not given[needed]:
+            raise click.UsageError(f"--{stray[0].replace('_', '-')} goes with --{needed}")
+    return Run(**{n: value for n, value in given.items() if hasattr(Run, n) and value is not None})
+
+
+def _ports(given: dict[str, Any], run: Run) -> "list[Port]":
     from logitcheck.harness import ports
 
-    calling = {name: given[name] for name in _CALL_OPTIONS if given[name] is not None}
-    if calling and not given["call"]:
-        raise click.UsageError(f"--{next(iter(calling)).replace('_', '-')} goes with --call")
+    # With one function, one --op says what it computes. Otherwise --op only selects.
+    run = run if len(given["call"]) == 1 else replace(run, op=())
     found = [*map(ports.named, given["names"]), *map(ports.command, given["cmd"])]
-    for target in given["call"]:
-        # One --op says what the function computes. Several only select.
-        op = given["ops"][0] if len(given["ops"]) == len(given["call"]) == 1 else None
-        op = op if op != op_in_name(target) else None
-        found.append(ports.function(target, CallOptions(op, dtypes=given["dtypes"], **calling)))
-    return found or [ports.bundled(name) for name in default]
-
-
-def _options(given: dict[str, Any]) -> "Options":
-    from logitcheck.checks.checker import Options
-
-    download, measure = not given["no_download"], bool(given["html"])
-    return Options(given["grade"], given["require"], given["timeout"], download, measure)
+    found += [ports.function(target, run) for target in given["call"]]
+    return found or list(map(ports.bundled, ports.BUNDLED_PORTS))
 
 
 @contextmanager
-def _progress(cases: int) -> Iterator[Callable[[int], None]]:
+def _watching(cases: int, given: dict[str, Any]) -> "Iterator[Watching]":
+    from logitcheck.checks.checker import Watching
+
     if not sys.stderr.isatty():
-        yield lambda done: None
+        yield Watching(measure=bool(given["html"]))
         return
     lock = threading.Lock()
     steps = max(cases // 500, 1)
@@ -116,7 +108,7 @@ def _progress(cases: int) -> Iterator[Callable[[int], None]]:
             with lock:
                 bar.update(done)
 
-        yield advance
+        yield Watching(advance, bool(given["html"]))
         bar.update(cases)
 
 
@@ -154,30 +146,22 @@ def run(**given: Any) -> None:
 
     A PORT is python, typescript, go, cpp, or a folder with a port.toml. The default is those four.
     """
-    from logitcheck.checks import run as running
-    from logitcheck.checks import sources
+    from logitcheck.checks.run import check_all
+    from logitcheck.checks.sources import source_of
     from logitcheck.verdicts import known
 
-    own = {name: given[name] for name in ("key", "temperature", "targets")}
-    if given["logits"] and given["vectors"]:
+    run, reports = _run_of(given), [given[name] for name in _REPORTS]
+    if run.logits and run.vectors:
         raise click.UsageError("give --logits or --vectors, not both")
-    if not given["logits"] and (extra := [name for name in own if own[name] is not None]):
-        raise click.UsageError(f"--{extra[0]} goes with --logits")
-    listing, reports = given["known_failures"], [given[name] for name in _REPORTS]
-    inputs = [given["logits"], given["targets"] and Path(given["targets"]), *given["vectors"]]
+    inputs = [run.logits, run.targets, *run.vectors]
     options.refuse_overwriting([*reports, given["write_known_failures"]], inputs)
-    options.refuse_overwriting(reports, [listing])
+    options.refuse_overwriting(reports, [run.known_failures])
 
-    ports = _ports(given)
-    selection = sources.Selection(given["ops"], given["dtypes"], given["globs"])
-    if given["logits"]:
-        source = sources.logits(given["logits"], selection, **own)
+    ports, source = _ports(given, run), source_of(run)
+    if source.description:
         click.echo(f"read {printable(source.description)}", err=True)
-    else:
-        source = sources.vectors(given["vectors"], selection)
-    listed = known.parse(read_text(listing), str(listing)) if listing else []
-    with _progress(source.count * len(ports)) as advance:
-        results = running.run(ports, source, _options(given), listed, advance)
+    with _watching(source.count * len(ports), given) as watching:
+        results = check_all(ports, run, source, watching)
     if file := given["write_known_failures"]:
         if any(result.obstacles for result in results):
             click.echo(f"{file} is not written, since a port was not checked", err=True)
@@ -195,22 +179,19 @@ def run(**given: Any) -> None:
 @_calling
 def fuzz(**given: Any) -> None:
     """Check ports on generated cases, and shrink the first failure of each."""
-    from logitcheck.cases import building, vectorfile
     from logitcheck.checks import fuzz as fuzzing
-    from logitcheck.checks.sources import Selection
+    from logitcheck.vectors import building, loading
 
     if given["seed"] != "random" and not given["seed"].removeprefix("-").isdecimal():
         raise click.UsageError("--seed takes an integer, or the word random")
     seed = int.from_bytes(os.urandom(4)) if given["seed"] == "random" else int(given["seed"])
     options.refuse_overwriting([given[name] for name in _REPORTS], [given["save"]])
     if given["save"] and given["save"].exists():
-        vectorfile.load([given["save"]])  # refuse a broken file before the search, not after
-    ports, selection = _ports(given), Selection(given["ops"], given["dtypes"])
-    with _progress(given["cases"] * len(ports)) as advance:
-        found = [
-            fuzzing.fuzz(port, selection, _options(given), given["cases"], seed, advance)
-            for port in ports
-        ]
+        loading.load([given["save"]])  # refuse a broken file before the search, not after
+    run = _run_of(given | {"seed": seed})
+    ports = _ports(given, run)
+    with _watching(given["cases"] * len(ports), given) as watching:
+        found = [fuzzing.fuzz(port, run, watching) for port in ports]
     click.echo(f"seed {seed}")
     if given["save"] and (failing := [case for _, case in found if case]):
         building.add(failing, given["save"])
@@ -223,7 +204,7 @@ def fuzz(**given: Any) -> None:
 @_calling
 def serve(**given: Any) -> None:
     """Be a port, on stdin and stdout."""
-    ports = _ports(given, default=())
+    ports = _ports(given, _run_of(given))
     if len(ports) != 1:
         raise CannotCheck("serve takes one port")
     launch = ports[0].launch(download=not given["no_download"])

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from logitcheck.files import write_text
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.files import write_text
+from logitcheck.model.operations import FILTERS
 
 from . import options
 from .options import INPUT_FILE, OUTPUT
 
 if TYPE_CHECKING:
-    from logitcheck.dtypes import Floats
+    from logitcheck.model.arrays import Floats
 
 
 def one_row(words: tuple[str, ...], row: int | None) -> "Floats":
@@ -21,7 +22,7 @@ def one_row(words: tuple[str, ...], row: int | None) -> "Floats":
     import numpy as np
 
     if len(words) == 1 and os.path.isfile(words[0]):
-        from logitcheck.cases.tables import read_row
+        from logitcheck.inputs.tables import read_row
 
         return read_row(Path(words[0]), row)
     if row is not None:
@@ -40,7 +41,7 @@ def one_row(words: tuple[str, ...], row: int | None) -> "Floats":
 @options.filters
 @click.option("--html", type=OUTPUT, help="Write a self-contained temperature lab.")
 @options.no_download
-def explain(words: tuple[str, ...], file: Path | None, **given: Any) -> None:
+def explain(words: tuple[str, ...], file: str | None, **given: Any) -> None:
     """Work a softmax through, step by step.
 
     LOGITS are numbers, or a file that `run --logits` reads. -inf is a mask.
@@ -52,9 +53,9 @@ def explain(words: tuple[str, ...], file: Path | None, **given: Any) -> None:
     if bool(words) == bool(file):
         raise click.UsageError("give logits or one file, as in: logitcheck explain 2.4 1.1 0.2")
     words = words or (str(file),)
-    options.refuse_overwriting([given["html"]], [Path(words[0])] * os.path.isfile(words[0]))
+    options.refuse_overwriting([given["html"]], words[:1])
     logits = one_row(words, given["row"])
-    filters = {k: given[k] for k in ("top_k", "top_p", "min_p", "order") if given[k] is not None}
+    filters = {k: given[k] for k in FILTERS if given[k] is not None}
     each = [Settings(t, **filters) for t in options.numbers(given["temperature"]) or [1.0]]
     try:
         click.echo(explained(logits, each, given["target"]))
@@ -71,7 +72,7 @@ def explain(words: tuple[str, ...], file: Path | None, **given: Any) -> None:
 @click.argument("before", type=INPUT_FILE)
 @click.argument("after", type=INPUT_FILE)
 @click.option("--json", type=OUTPUT, help="Write the causes and their figures as JSON.")
-def diagnose(before: Path, after: Path, json: Path | None) -> None:
+def diagnose(before: str, after: str, json: Path | None) -> None:
     """Find why the output changed between two captures of one prompt.
 
     A capture is a JSON object with `logits`, and optionally `temperature`, `top_k`, `top_p`,
@@ -82,7 +83,7 @@ def diagnose(before: Path, after: Path, json: Path | None) -> None:
     from logitcheck.lab.diagnose import diagnose as diagnosed
 
     options.refuse_overwriting([json], [before, after])
-    diagnosis = diagnosed(read_capture(before), read_capture(after))
+    diagnosis = diagnosed(read_capture(Path(before)), read_capture(Path(after)))
     click.echo(telling.as_text(diagnosis))
     if json:
         write_text(json, telling.as_json(diagnosis))

@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 import click
 
-from logitcheck.names import DTYPE_NAMES, OPS, STEPS
+from logitcheck.model.operations import ENGINE_ORDERS, OPS, STEPS, is_order
+from logitcheck.model.precision import DTYPE_NAMES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
-INPUT = click.Path(exists=True, path_type=Path)
-INPUT_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+INPUT = click.Path(exists=True)
+INPUT_FILE = click.Path(exists=True, dir_okay=False)
 OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 # Lets -1.5 through as an argument. Any other unknown option then fails as a number.
 NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
@@ -49,12 +50,10 @@ def positive(context: click.Context, parameter: click.Parameter, value: float | 
 
 
 def _order(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
-    from logitcheck.names import ENGINE_ORDERS
-
     if text is None:
         return None
     order = ENGINE_ORDERS.get(text.lower()) or tuple(text.replace(",", " ").split())
-    if sorted(order) != sorted(STEPS):
+    if not is_order(order):
         raise click.BadParameter(
             f"give one of {', '.join(ENGINE_ORDERS)}, or each of {','.join(STEPS)} once"
         )
@@ -73,25 +72,17 @@ filters = together(
     order("The order of the filters"),
 )
 no_download = click.option(
-    "--no-download",
-    is_flag=True,
-    envvar="LOGITCHECK_NO_DOWNLOAD",
-    show_envvar=True,
-    help="Never install a missing toolchain.",
+    "--no-download", is_flag=True, help="Never install a toolchain; or LOGITCHECK_NO_DOWNLOAD=1."
 )
-ops = click.option(
-    "--op", "ops", type=click.Choice(OPS), multiple=True, help="Only this operation."
-)
+ops = click.option("--op", type=click.Choice(OPS), multiple=True, help="Only this operation.")
 dtypes = click.option(
-    "--dtype", "dtypes", type=click.Choice(DTYPE_NAMES), multiple=True, help="Only this dtype."
+    "--dtype", type=click.Choice(DTYPE_NAMES), multiple=True, help="Only this dtype."
 )
-select = click.option(
-    "--select", "globs", multiple=True, metavar="GLOB", help="Only these ids; * crosses /."
-)
+select = click.option("--select", multiple=True, metavar="GLOB", help="Only these; * crosses /.")
 
 
-def refuse_overwriting(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
+def refuse_overwriting(outputs: Sequence[Path | None], inputs: Sequence[str | Path | None]) -> None:
+    taken = {Path(path).resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
             raise click.UsageError(f"{path} is named twice, and writing it would lose the other")

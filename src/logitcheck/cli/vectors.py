@@ -5,9 +5,11 @@ from typing import Any
 
 import click
 
-from logitcheck.names import DTYPE_NAMES, OPS
-from logitcheck.places import VECTORS
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.folders import VECTORS
+from logitcheck.model.operations import OPS
+from logitcheck.model.precision import DTYPE_NAMES
+from logitcheck.model.runs import Run
 
 from . import options
 from .options import INPUT, OUTPUT
@@ -23,16 +25,16 @@ def vectors() -> None:
 @vectors.command()
 @click.argument("paths", type=INPUT, nargs=-1)
 @click.option("--vectors", "more", type=INPUT, multiple=True, help="The same as a PATH.")
-def validate(paths: tuple[Path, ...], more: tuple[Path, ...]) -> None:
+def validate(paths: tuple[str, ...], more: tuple[str, ...]) -> None:
     """Check the schema, the ids, the clause links and every stored value.
 
     PATHS are files or folders. The default is the bundled vectors.
     """
-    from logitcheck.cases import validation, vectorfile
+    from logitcheck.vectors import validation, vectorfile
 
-    paths = paths + more or (VECTORS,)
-    files = vectorfile.find(paths)
-    whole = any((path / vectorfile.DIGESTS).exists() for path in paths)
+    places = list(map(Path, paths + more)) or [VECTORS]
+    files = vectorfile.find(places)
+    whole = any((path / vectorfile.DIGESTS).exists() for path in places)
     count = validation.validate(files, whole_spec=whole)
     click.echo(f"{count:,} cases in {len(files):,} files are valid")
 
@@ -41,23 +43,24 @@ def validate(paths: tuple[Path, ...], more: tuple[Path, ...]) -> None:
 @click.argument("folder", type=_FOLDER, default=VECTORS)
 def build(folder: Path) -> None:
     """Generate the suite with Arb, into FOLDER or over the bundled vectors."""
-    from logitcheck.cases import building
+    from logitcheck.vectors import building
 
     click.echo(f"wrote {building.build(folder):,} cases to {folder}")
 
 
 @vectors.command()
 @click.argument("folder", type=_FOLDER)
-@click.option("--vectors", "paths", type=INPUT, multiple=True, help="In place of the bundled ones.")
+@click.option("--vectors", type=INPUT, multiple=True, help="In place of the bundled ones.")
 @options.ops
 @options.dtypes
 @options.select
-def export(folder: Path, paths: tuple[Path, ...], **selectors: Any) -> None:
+def export(folder: Path, **selectors: Any) -> None:
     """Write the vectors with long rows in full, for use with no Python."""
-    from logitcheck.cases import building
-    from logitcheck.checks import sources
+    from logitcheck.checks.sources import source_of
+    from logitcheck.model.cases import Stored
+    from logitcheck.vectors import building
 
-    cases = [each.case for each in sources.vectors(paths, sources.Selection(**selectors)).batches()]
+    cases = [each for each in source_of(Run(**selectors)).batches() if isinstance(each, Stored)]
     if not cases:
         raise CannotCheck("the selectors match no case")
     building.export(cases, folder)
@@ -76,29 +79,19 @@ def export(folder: Path, paths: tuple[Path, ...], **selectors: Any) -> None:
 @click.option("--row", type=click.IntRange(0), help="Which row, if LOGITS is a file of several.")
 @click.option("--name", help="The id's third part. Default: a hash of the input.")
 @click.option("--note", default="A case added by a user.", help="What a failure would mean.")
-def add(
-    file: Path,
-    logits: tuple[str, ...],
-    row: int | None,
-    name: str | None,
-    note: str,
-    **settings: Any,
-) -> None:
+def add(file: Path, logits: tuple[str, ...], note: str, **settings: Any) -> None:
     """Add a case to the vector file FILE, with its true result and intervals.
 
     LOGITS are numbers, or a file that `run --logits` reads. They are rounded to the dtype, and
     -inf is a mask.
     """
-    from logitcheck.cases import building
+    from logitcheck.vectors import building
 
     from .lab import one_row
 
     if file.suffix != ".json":
-        raise click.UsageError(
-            f"the first argument is the vector file, ending in .json, not {file}"
-        )
+        raise click.UsageError(f"the vector file comes first, ending in .json, not {file}")
+    row, name = settings.pop("row"), settings.pop("name")
     case = building.user_case(one_row(logits, row), settings, name, note)
     building.add([case], file)
-    click.echo(
-        f"added {case.id} to {file}" + f"; it expects {case.expect.error}" * bool(case.expect.error)
-    )
+    click.echo(f"added {case.id} to {file}" + (f"; it expects {case.error}" if case.error else ""))

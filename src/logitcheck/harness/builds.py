@@ -12,8 +12,8 @@ from pathlib import Path
 
 import msgspec
 
-from logitcheck.places import cache
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.folders import cache
 
 from . import groups
 from .manifest import Manifest

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import rattler
 
-from logitcheck.places import cache
+from logitcheck.host.folders import cache
 
 
 async def install(prefix: Path, packages: list[str]) -> None:

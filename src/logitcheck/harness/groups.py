@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
 
 _live: set["Group"] = set()
 

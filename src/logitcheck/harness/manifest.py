@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from logitcheck.files import read_text
-from logitcheck.names import DtypeName, Feature, Grade, Op
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.files import read_text
+from logitcheck.model.precision import Grade
+from logitcheck.model.runs import Need
 
 Command = Annotated[list[str], msgspec.Meta(min_length=1)]
 
@@ -24,7 +25,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     format: Literal[1] = 1
     name: str = ""
     grade: Grade = "stable"
-    require: list[Op | DtypeName | Feature] = []
+    require: list[Need] = []
     build: list[Command] = []
     sources: list[str] = []
     toolchain: list[Toolchain] = []

@@ -11,7 +11,7 @@ from collections import deque
 from itertools import islice
 from typing import Literal
 
-from logitcheck.model import Breakdown
+from logitcheck.model.messages import Breakdown
 
 from .groups import Group
 from .ports import Launch
@@ -49,9 +49,9 @@ class Pipes:
         self._stderr = b""
         self._ended = self._deaf = False
 
-    def send(self, *parts: bytes) -> None:
+    def send(self, lines: bytes) -> None:
         if not self._deaf:
-            self._unsent += parts
+            self._unsent.append(lines)
 
     def flush(self) -> bool:
         """Write what the pipe takes now, and say whether it took anything."""

@@ -1,19 +1,20 @@
 """The three ways to name a port, each ending in a command to start."""
 
+import json
 import shlex
 import sys
-from dataclasses import dataclass, field, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
-
-from logitcheck.calling import CallOptions
-from logitcheck.names import BUNDLED_PORTS, Grade
-from logitcheck.places import PORTS
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.folders import PORTS
+from logitcheck.model.runs import Run
 
 from .builds import built
 from .manifest import Manifest, read_manifest
+
+BUNDLED_PORTS = ("python", "typescript", "go", "cpp")
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,10 @@ class Port:
     arguments: list[str]
     manifest: Manifest
     folder: Path | None = None
-    is_function: bool = field(default=False, kw_only=True)
 
     @property
-    def grade(self) -> Grade:
-        return self.manifest.grade
+    def is_function(self) -> bool:
+        return self.arguments[0] == "--call"
 
     def launch(self, *, download: bool) -> Launch:
         """Builds first, if need be."""
@@ -81,16 +81,8 @@ def command(line: str) -> Port:
     return Port(line, ["--cmd", line], Manifest(run=argv))
 
 
-def function(target: str, options: CallOptions) -> Port:
-    arguments = ["--call", target]
-    for each in fields(options):
-        value = getattr(options, each.name)
-        if value != each.default and each.name not in ("dtypes", "path"):
-            flag = f"--{each.name.replace('_', '-')}"
-            text = ",".join(value) if isinstance(value, tuple) else str(value)
-            arguments += [flag] if value is True else [flag, text]
-    if "bfloat16" in options.dtypes:
-        arguments += ["--dtype", "bfloat16"]
-    settings = msgspec.json.encode(options).decode()
-    argv = [sys.executable, "-P", "-m", "logitcheck.adapters.function", target, settings]
-    return Port(target, arguments, Manifest(run=argv), is_function=True)
+def function(target: str, run: Run, path: Sequence[str] = ()) -> Port:
+    """`path` is added to the function's sys.path."""
+    adapter = [sys.executable, "-P", "-m", "logitcheck.adapters.function"]
+    argv = [*adapter, target, json.dumps(vars(run)), *path]
+    return Port(target, ["--call", target], Manifest(run=argv))

@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from logitcheck.model import Batch, Breakdown, Hello, Reply
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.model.cases import Batch
+from logitcheck.model.messages import Breakdown, Hello, Reply
 
 from . import wire
 from .pipes import Broken, Pipes
@@ -77,14 +78,14 @@ class Session:
         first_id = self._next_id
         if self._pipes is None:
             return _Sent(batch, first_id, _AHEAD_BYTES)
-        self._next_id += len(batch)
-        parts = wire.request_lines(batch, first_id, self.hello)
-        self._pipes.send(*parts)
-        return _Sent(batch, first_id, sum(map(len, parts)))
+        self._next_id += len(batch.ids)
+        lines = wire.request_lines(batch, first_id, self.hello)
+        self._pipes.send(lines)
+        return _Sent(batch, first_id, len(lines))
 
     def _receive(self, sent: _Sent) -> None:
         answers, limit = sent.answers, wire.reply_limit(sent.batch)
-        while self._pipes and (missing := len(sent.batch) - len(answers)):
+        while self._pipes and (missing := len(sent.batch.ids) - len(answers)):
             lines = self._pipes.lines(missing, limit, self._timeout)
             for expected_id, line in enumerate(lines, sent.first_id + len(answers)):
                 answers.append(wire.read_reply(line, expected_id))
@@ -94,7 +95,7 @@ class Session:
         suspect = window[0].batch.ids[len(window[0].answers)]
         recurred = False
         for sent in window:
-            while self._pipes and (at := len(sent.answers)) < len(sent.batch):
+            while self._pipes and (at := len(sent.answers)) < len(sent.batch.ids):
                 alone = self._send(sent.batch.part(slice(at, at + 1)))
                 try:
                     self._receive(alone)

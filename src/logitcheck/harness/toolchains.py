@@ -8,8 +8,10 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from logitcheck.places import cache
-from logitcheck.problems import CannotCheck
+import click
+
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.folders import cache
 
 from . import groups
 from .manifest import Toolchain
@@ -79,6 +81,13 @@ def _advice(toolchain: Toolchain) -> str:
     return f"Install {toolchain.name}{version}{packages}."
 
 
+def _turned_off() -> bool:
+    try:
+        return bool(click.BOOL(os.environ.get("LOGITCHECK_NO_DOWNLOAD") or "0"))
+    except click.BadParameter as error:
+        raise CannotCheck(f"LOGITCHECK_NO_DOWNLOAD: {error}") from None
+
+
 def _installed(toolchain: Toolchain, lack: str, *, download: bool) -> Path:
     from filelock import FileLock
 
@@ -89,7 +98,7 @@ def _installed(toolchain: Toolchain, lack: str, *, download: bool) -> Path:
     with FileLock(f"{prefix}.lock"):
         if (prefix / ".complete").exists():
             return prefix
-        if not download:
+        if not download or _turned_off():
             raise CannotCheck(f"{lack}, and downloads are turned off. {_advice(toolchain)}")
         packages = " ".join(toolchain.conda)
         sys.stderr.write(f"{lack}: installing {packages} from conda-forge into {prefix}\n")

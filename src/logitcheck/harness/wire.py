@@ -5,14 +5,15 @@ import re
 import msgspec
 import numpy as np
 
-from logitcheck.model import Base64, Batch, Breakdown, Hello, Reply
-from logitcheck.names import FILTER_OPS, STEPS
-from logitcheck.values import expand, plain
+from logitcheck.model.arrays import plain
+from logitcheck.model.cases import Batch
+from logitcheck.model.messages import Base64, Breakdown, Hello, Reply
+from logitcheck.model.operations import STEPS, is_order
 
 from .pipes import Broken, excerpt
 
 _BASE64_FROM = 32  # shorter rows stay readable, and test every port's handling of JSON numbers
-_encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode_reply = msgspec.json.Decoder(Reply).decode
 
 
@@ -23,37 +24,36 @@ def read_hello(line: bytes) -> Hello:
         raise Broken("malformed", f"its first line is {excerpt(line)}: {error}") from None
     if hello.protocol != 1:
         raise Broken("malformed", f"it speaks protocol {hello.protocol}, and the harness 1")
-    if hello.order is not None and sorted(hello.order) != sorted(STEPS):
+    if hello.order is not None and not is_order(hello.order):
         raise Broken("malformed", f"its order must hold each of {', '.join(STEPS)} once")
     return hello
 
 
-def request_lines(batch: Batch, first_id: int, hello: Hello) -> list[bytes]:
-    """Parts that join into one line for each case."""
-    request = batch.case.request
-    settings = request.settings()
-    if hello.order and request.op in FILTER_OPS:
-        settings["order"] = hello.order
-    if batch.targets is None:
-        middles = [_encode(settings)[1:-1]] * len(batch)
-    else:
-        shared = _encode(settings)[1:-1]
-        middles = [b'%s,"target":%d' % (shared, target) for target in batch.targets.tolist()]
-
-    rows = expand(request.logits)[None] if batch.rows is None else batch.rows
-    if "base64" in hello.features and rows.shape[1] >= _BASE64_FROM:
-        logits = [_encode(Base64(row.data)) for row in np.ascontiguousarray(rows, "<f8")]
-    else:
-        logits = list(map(_encode, plain(rows)))
-    if len(batch) == 1:  # spares a long row a copy
-        return [b'{"id":%d,%s,"logits":' % (first_id, middles[0]), logits[0], b"}\n"]
-    parts = zip(range(first_id, first_id + len(batch)), middles, logits, strict=True)
-    return [b"".join([b'{"id":%d,%s,"logits":%s}\n' % each for each in parts])]
+def request_lines(batch: Batch, first_id: int, hello: Hello) -> bytes:
+    """One line for each case."""
+    first, count = batch.request_at(0), len(batch.ids)
+    arrays = first.arrays()
+    shared = first.replace(**dict.fromkeys(arrays)).fields() | {"temperature": first["temperature"]}
+    if hello.order and first.operation.filters:
+        shared["order"] = hello.order
+    shared = plain(shared)
+    messages = [{"id": each, **shared} for each in range(first_id, first_id + count)]
+    for name, per in arrays.items():
+        lines = batch.request.array(name).reshape(count, -1)
+        if per == "row":
+            column = plain(lines if first.shape else lines[:, 0])
+        elif "base64" in hello.features and lines.shape[1] >= _BASE64_FROM:
+            column = [Base64(line.data) for line in np.ascontiguousarray(lines, "<f8")]
+        else:
+            column = plain(lines)
+        for message, value in zip(messages, column, strict=True):
+            message[name] = value
+    return _encode_lines(messages)
 
 
 def reply_limit(batch: Batch) -> int:
-    request = batch.case.request
-    return (1 << 20) + 128 * max(request.size, request.draws or 0)
+    request = batch.request
+    return (1 << 20) + 128 * max(request.size // len(batch.ids), request["draws"] or 0)
 
 
 def read_reply(line: bytes, expected_id: int) -> Reply | Breakdown:

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 from msgspec import Meta
 
-from logitcheck.cases.tables import Table, check_logits, of_json, only_table, read_json
-from logitcheck.dtypes import Floats
-from logitcheck.names import STEPS
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.inputs.tables import Table, check_logits, of_json, only_table, read_json
+from logitcheck.model.arrays import Floats
+from logitcheck.model.operations import STEPS, is_order
 
 from .settings import ENGINES, Settings
 
@@ -63,7 +63,7 @@ def read_capture(path: Path) -> Capture:
         given = msgspec.convert(content, _Modelled, strict=False)
     except msgspec.ValidationError as error:
         raise CannotCheck(f"{path}: {error}") from None
-    if given.order is not None and sorted(given.order) != sorted(STEPS):
+    if given.order is not None and not is_order(given.order):
         raise CannotCheck(f"{path}: order must hold each of {', '.join(STEPS)} once")
     if given.tokens is not None and len(given.tokens) != logits.shape[-1]:
         raise CannotCheck(

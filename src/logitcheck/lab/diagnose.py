@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from logitcheck.dtypes import Floats
-from logitcheck.problems import CannotCheck
+from logitcheck.host.errors import CannotCheck
+from logitcheck.model.arrays import Floats
+from logitcheck.model.operations import STEPS
 
 from .captures import Capture
 from .scaling import Fit, fit
 from .settings import Distribution
 
 NOISE = 0.001
-_SETTINGS = ("temperature", "top_k", "top_p", "min_p", "order")
+_SETTINGS = (*STEPS, "order")
 _MOVERS = 5
 
 Applied = frozenset[str]  # the changes that have been made to BEFORE

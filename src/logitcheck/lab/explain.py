@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from logitcheck import reference
-from logitcheck.dtypes import DTYPES, Flags, Floats
+from logitcheck.model.arrays import Flags, Floats
+from logitcheck.model.precision import DTYPES
 from logitcheck.reference.operations import gaps_of
-from logitcheck.text import columns
+from logitcheck.reports.text import columns
 
 from .settings import Distribution, Settings
 

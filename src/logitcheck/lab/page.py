@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from logitcheck.dtypes import Floats
 from logitcheck.harness import ports
-from logitcheck.pages import render
+from logitcheck.model.arrays import Floats
+from logitcheck.reports.pages import render
 
 from .settings import Settings
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitcheck.dtypes import Floats
+from logitcheck.model.arrays import Floats
 
 _FLOAT32_ROUNDING = 2.0**-21  # of the largest logit: a few roundings on each side
 _FAR = 1000  # below the peak, where a finite stand-in for a mask would swamp the fit

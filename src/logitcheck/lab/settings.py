@@ -1,26 +1,27 @@
 """Sampling settings as engines read them, and the distribution that they give."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from logitcheck import reference
-from logitcheck.dtypes import Floats, Indexes
-from logitcheck.names import ENGINE_ORDERS, STEPS
+from logitcheck.model.arrays import Floats, Indexes
+from logitcheck.model.operations import ENGINE_ORDERS, SETTINGS, STEPS
 
 
 @dataclass(frozen=True)
 class Settings:
-    temperature: float = 1.0  # 0 is greedy
-    top_k: int = 0
-    top_p: float = 1.0
-    min_p: float = 0.0
+    temperature: float = SETTINGS["temperature"].off  # 0 is greedy
+    top_k: int = SETTINGS["top_k"].off
+    top_p: float = SETTINGS["top_p"].off
+    min_p: float = SETTINGS["min_p"].off
     order: tuple[str, ...] = STEPS
     keeps_ties: bool = False  # at the k-th candidate
 
     @property
     def filters(self) -> bool:
-        return (self.top_k, self.top_p, self.min_p) != (0, 1, 0)
+        return any(getattr(self, step) != SETTINGS[step].off for step in STEPS[1:])
 
     def survivors(self, logits: Floats) -> Indexes:
         if self.temperature == 0:
@@ -30,15 +31,8 @@ class Settings:
         top_k = self.top_k
         if self.keeps_ties and 0 < top_k < len(logits):
             top_k = int(np.count_nonzero(logits >= np.partition(logits, -top_k)[-top_k]))
-        return reference.survivors(
-            logits,
-            temperature=self.temperature,
-            top_k=top_k,
-            top_p=self.top_p,
-            min_p=self.min_p,
-            order=self.order,
-            masked=True,
-        )
+        settings: Any = {name: getattr(self, name) for name in (*STEPS, "order")}
+        return reference.survivors(logits, masked=True, **settings | {"top_k": top_k})
 
     def distribution(self, logits: Floats) -> "Distribution":
         kept = self.survivors(logits)

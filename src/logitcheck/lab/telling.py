@@ -5,8 +5,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from logitcheck.names import STEPS
-from logitcheck.text import columns, printable
+from logitcheck.model.operations import SETTINGS, STEPS
+from logitcheck.reports.text import columns, printable
 
 from .diagnose import NOISE, Change, Diagnosis, Effect
 
@@ -82,15 +82,13 @@ def _figures(effect: Effect) -> list[str]:
 
 
 def _value(cause: str, value: Any) -> str:
-    if (cause, value) in (("top_k", 0), ("top_p", 1), ("min_p", 0), ("temperature", 0)):
-        return "greedy" if cause == "temperature" else "off"
-    return (
-        ",".join(value)
-        if isinstance(value, tuple)
-        else f"{value:g}"
-        if isinstance(value, float)
-        else str(value)
-    )
+    if (cause, value) == ("temperature", 0):
+        return "greedy"
+    if cause in STEPS[1:] and value == SETTINGS[cause].off:
+        return "off"
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _values(change: Change) -> str:

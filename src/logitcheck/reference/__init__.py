@@ -1,31 +1,11 @@
 """The operations in NumPy, written to be read beside the spec. They meet `strict`."""
 
-from .errors import (
-    AllMasked,
-    EmptyLogits,
-    InvalidFilter,
-    InvalidTarget,
-    InvalidTemperature,
-    LogitError,
-    NonFiniteLogit,
-)
-from .operations import cross_entropy, entropy, log_softmax, logsumexp, softmax
-from .sampling import filter, sample, survivors
+from . import errors, operations, sampling
+from .errors import *  # noqa: F403
+from .operations import *  # noqa: F403
+from .sampling import *  # noqa: F403
 
-__all__ = [
-    "AllMasked",
-    "EmptyLogits",
-    "InvalidFilter",
-    "InvalidTarget",
-    "InvalidTemperature",
-    "LogitError",
-    "NonFiniteLogit",
-    "cross_entropy",
-    "entropy",
-    "filter",
-    "log_softmax",
-    "logsumexp",
-    "sample",
-    "softmax",
-    "survivors",
-]
+__all__: list[str] = []
+__all__ += errors.__all__
+__all__ += operations.__all__
+__all__ += sampling.__all__

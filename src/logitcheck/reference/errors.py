@@ -1,5 +1,8 @@
 """The errors of spec/errors.md, in the order in which they win."""
 
+__all__ = ["AllMasked", "EmptyLogits", "InvalidFilter", "InvalidTarget", "InvalidTemperature"]
+__all__ += ["LogitError", "NonFiniteLogit"]
+
 
 class LogitError(ValueError):
     """Invalid input. `code` is the spec's name for it."""

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from .errors import InvalidTarget
 from .rows import Array, floats, like, rows_and_peaks
 
+__all__ = ["cross_entropy", "entropy", "log_softmax", "logsumexp", "softmax"]
+
 # A gap that overflows to -inf and a weight that underflows to 0 are the right answers.
 quiet = np.errstate(over="ignore", under="ignore")
 

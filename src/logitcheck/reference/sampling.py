@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,8 @@ from numpy.typing import ArrayLike
 from .errors import InvalidFilter
 from .operations import gaps_of, quiet, softmax
 from .rows import Array, floats, like, rows_and_peaks
+
+__all__ = ["filter", "sample", "survivors"]
 
 STEPS = ("temperature", "top_k", "top_p", "min_p")
 
@@ -73,15 +76,8 @@ def filter(
 ) -> Array:
     """FIL-1: the probabilities after filtering, and 0 for what was removed."""
     logits = floats(logits)
-    kept = survivors(
-        logits,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        min_p=min_p,
-        order=order,
-        masked=masked,
-    )
+    settings: Any = {"top_k": top_k, "top_p": top_p, "min_p": min_p, "order": order}
+    kept = survivors(logits, temperature=temperature, masked=masked, **settings)
     result = np.zeros(len(logits))
     result[kept] = softmax(logits[kept], temperature=temperature)
     return like(logits, result)
@@ -100,13 +96,7 @@ def sample(
     masked: bool = False,
 ) -> Array:
     """SAM-1, SAM-2: `draws` indexes, drawn independently from `filter`'s result."""
-    probabilities = filter(
-        floats(logits).astype(np.float64),  # narrow probabilities would not sum to 1
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        min_p=min_p,
-        order=order,
-        masked=masked,
-    )
+    settings: Any = {"top_k": top_k, "top_p": top_p, "min_p": min_p, "order": order}
+    wide = floats(logits).astype(np.float64)  # narrow probabilities would not sum to 1
+    probabilities = filter(wide, temperature=temperature, masked=masked, **settings)
     return np.random.default_rng(seed).choice(len(probabilities), size=draws, p=probabilities)

@@ -1,13 +1,12 @@
 """What every report shows: a table of ports by operation, and failures grouped by cause."""
 
-import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from logitcheck.clauses import titles
-from logitcheck.names import OPS
-from logitcheck.text import printable, printable_lines
+from logitcheck.model.clauses import titles
+from logitcheck.model.operations import OPS
+from logitcheck.reports.text import printable, printable_lines
 from logitcheck.verdicts.results import STATUSES, Failure, PortResult, Status
 
 
@@ -22,7 +21,7 @@ class Group:
 
 
 def explanation(cause: str | None) -> str:
-    from logitcheck.verdicts.causes import CAUSES
+    from logitcheck.causes import CAUSES
 
     return CAUSES[cause].explanation if cause else ""
 
@@ -33,21 +32,10 @@ def groups(result: PortResult) -> list[Group]:
     for failure in result.failures:
         if not failure.known:
             members[failure.cause, None if failure.cause else failure.clauses[0]].append(failure)
-    found = [
-        Group(
-            cause, sorted(failures, key=lambda each: (not each.inputs, each.size, len(each.inputs)))
-        )
-        for (cause, _), failures in members.items()
-    ]
+    for failures in members.values():
+        failures.sort(key=lambda each: (not each.inputs, each.size, len(each.inputs)))
+    found = [Group(cause, failures) for (cause, _), failures in members.items()]
     return sorted(found, key=lambda group: (group.cause is None, -len(group.failures)))
-
-
-def replayer(result: PortResult) -> Callable[[Failure], str]:
-    """An id holds nothing that a shell or a glob would act on."""
-    command = shlex.join(result.replay)
-    if not result.selectable:
-        return lambda failure: command
-    return lambda failure: f"{command} --select '{failure.id}'"
 
 
 def clause_of(failure: Failure) -> str:
@@ -79,15 +67,11 @@ def overview(results: Sequence[PortResult]) -> list[list[str]]:
     """A heading row, then each port's passed/run for each operation that some port ran."""
     tallies = [result.tally("op") for result in results]
     ops = [op for op in OPS if any(cell(tally.get(op)) != "-" for tally in tallies)]
-    return [["port", "grade", *ops, "verdict"]] + [
-        [
-            printable(result.name),
-            result.grade,
-            *(cell(tally.get(op)) for op in ops),
-            _verdict(result),
-        ]
-        for result, tally in zip(results, tallies, strict=True)
-    ]
+    table = [["port", "grade", *ops, "verdict"]]
+    for result, tally in zip(results, tallies, strict=True):
+        cells = [cell(tally.get(op)) for op in ops]
+        table.append([printable(result.name), result.grade, *cells, _verdict(result)])
+    return table
 
 
 def totals_line(result: PortResult) -> str:

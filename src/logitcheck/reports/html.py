@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from logitcheck.clauses import titles
-from logitcheck.names import OPS
-from logitcheck.pages import render
+from logitcheck.model.clauses import titles
+from logitcheck.model.operations import OPS
+from logitcheck.reports.pages import render
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import cell, clause_of, describe, groups, overview, replayer, totals_line
+from .grouping import cell, clause_of, describe, groups, overview, totals_line
 
 LISTED = 10_000  # failures of one port; more than any run of the bundled vectors has
 _LEFT, _COLUMN, _MIDDLE, _BAND = 64, 32, 140, 7  # the plot's pixels
@@ -29,11 +29,11 @@ def report(results: Sequence[PortResult]) -> str:
 
 
 def _port(result: PortResult) -> dict[str, Any]:
-    replay, room, listed = replayer(result), LISTED, []
+    replay, room, listed = result.replay, LISTED, []
     for group in groups(result):
         shown = group.failures[: max(room, 1)]
         room -= len(shown)
-        failures = [(each.id, clause_of(each), describe(each), replay(each)) for each in shown]
+        failures = [(each.id, clause_of(each), describe(each), replay(each.id)) for each in shown]
         heading = group.explanation or clause_of(shown[0])
         listed.append({"heading": heading, "count": len(group.failures), "failures": failures})
     known = [failure.id for failure in result.failures if failure.known]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from logitcheck.text import printable
+from logitcheck.reports.text import printable
 from logitcheck.verdicts.results import STATUSES, PortResult, Status, exit_status
 
-from .grouping import groups, replayer
+from .grouping import groups
 
 
 def report(results: Sequence[PortResult]) -> str:
@@ -26,7 +26,7 @@ def _encodable(text: str) -> str:
 
 
 def _port(result: PortResult) -> dict[str, object]:
-    found, replay = groups(result), replayer(result)
+    found, replay = groups(result), result.replay
     ordered = [failure for group in found for failure in group.failures]
     return {
         "name": _encodable(result.name),
@@ -47,7 +47,7 @@ def _port(result: PortResult) -> dict[str, object]:
                 "clause": failure.clauses[0],
                 "detail": failure.detail,
                 "cause": failure.cause,
-                "replay": _encodable(replay(failure)),
+                "replay": _encodable(replay(failure.id)),
                 "output": failure.output,
             }
             for failure in ordered

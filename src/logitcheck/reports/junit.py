@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from logitcheck.text import printable, printable_lines
+from logitcheck.reports.text import printable, printable_lines
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import clause_of, describe, replayer
+from .grouping import clause_of, describe
 
 
 def report(results: Sequence[PortResult]) -> str:
@@ -18,7 +18,7 @@ def report(results: Sequence[PortResult]) -> str:
 
 
 def _suite(result: PortResult) -> Element:
-    port, replay = printable(result.name), replayer(result)
+    port, replay = printable(result.name), result.replay
     suite = Element("testsuite", name=port)
 
     def case(name: str, outcome: str = "", message: str = "", lines: Sequence[str] = ()) -> None:
@@ -31,7 +31,7 @@ def _suite(result: PortResult) -> Element:
         if failure.known:
             case(failure.id, "skipped", "known failure")
         else:
-            lines = [*describe(failure), f"replay: {printable(replay(failure))}"]
+            lines = [*describe(failure), f"replay: {printable(replay(failure.id))}"]
             case(failure.id, "failure", clause_of(failure), lines)
     for outcome, notes in (("failure", result.problems), ("error", result.obstacles)):
         for number, lines in enumerate(map(printable_lines, notes), 1):

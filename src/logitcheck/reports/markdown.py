@@ -16,9 +16,7 @@ def report(results: Sequence[PortResult]) -> str:
     lines += [f"| {' | '.join([_literal(name), *cells])} |" for name, *cells in rows]
     for result, row in zip(results, rows, strict=True):
         lines += ["", f"{_literal(row[0])}:", "", f"    {totals_line(result)}"]
-        lines += [
-            f"    {line}" for line in findings(result)
-        ]  # indented code cannot be closed early
+        lines += [f"    {line}" for line in findings(result)]  # no text can end indented code
     return "\n".join(lines) + "\n\n"
 
 

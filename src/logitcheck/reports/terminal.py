@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from logitcheck.text import columns, printable, printable_lines
+from logitcheck.reports.text import columns, printable, printable_lines
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import clause_of, describe, groups, overview, replayer, totals_line
+from .grouping import clause_of, describe, groups, overview, totals_line
 
 _GROUPS = 10
 _INDENT = " " * 6
@@ -27,33 +27,25 @@ def report(results: Sequence[PortResult]) -> str:
 
 
 def findings(result: PortResult) -> list[str]:
-    lines, name, replay = [], printable(result.name), replayer(result)
+    lines, name = [], printable(result.name)
     found = groups(result)
     for group in found[:_GROUPS]:
         first, more = group.failures[0], len(group.failures) - 1
         body = describe(first)
-        if not first.cause and (not result.selectable or first.clauses[0][:4] != "WIRE"):
+        if not first.cause and not first.clauses[0].startswith("WIRE"):
             body.append(f"about this case: {printable(first.note)}")
         others = f"{more:,} more {'case fails' if more == 1 else 'cases fail'} this way.   "
-        body.append(f"{others * bool(more)}replay: {printable(replay(first))}")
+        body.append(f"{others * bool(more)}replay: {printable(result.replay(first.id))}")
         lines += ["", f"FAIL  {name}  {first.id}      {clause_of(first)}"]
         lines += [_INDENT + line for line in body]
+    rest_of = "more, listed by --json and --html."
     if hidden := sum(len(group.failures) for group in found[_GROUPS:]):
-        lines += [
-            "",
-            f"{_INDENT}{hidden:,} more failures of {name} are listed by --json and --html.",
-        ]
+        lines += ["", f"{_INDENT}and {hidden:,} {rest_of}"]
     for heading, notes in (("FAIL", result.problems), ("UNCHECKED", result.obstacles)):
         for note in notes[:_GROUPS]:
             first_line, *rest = printable_lines(note)
-            lines += [
-                "",
-                f"{heading}  {name}  {first_line}",
-                *(f"{_INDENT}| {each}" for each in rest),
-            ]
+            lines += ["", f"{heading}  {name}  {first_line}"]
+            lines += [f"{_INDENT}| {each}" for each in rest]
         if len(notes) > _GROUPS:
-            lines += [
-                "",
-                f"{_INDENT}and {len(notes) - _GROUPS:,} more, listed by --json and --html.",
-            ]
+            lines += ["", f"{_INDENT}and {len(notes) - _GROUPS:,} {rest_of}"]
     return lines

@@ -6,29 +6,28 @@ from itertools import pairwise
 
 import numpy as np
 
-from logitcheck.dtypes import Dtype, Floats
-from logitcheck.model import Expect, Interval, Range
+from logitcheck.model.cases import Expect, Interval, Range
+from logitcheck.model.requests import Request
 
 from .bounds import Bounds
-from .exact import ExactRow, distinct, prove
+from .exact import ExactRow, grouped, prove
 
 FALSE_ALARM = 1e-18  # for one case
 RANGES = 16
 
 
-def accepted_draws(row: Floats, temperature: float, dtype: Dtype, draws: int) -> Expect:
+def accepted_draws(row: Request) -> Expect:
     """`row` has everything that the filters remove masked."""
-    logits, repeats = distinct(row)
+    (groups, places), draws = grouped(row), row["draws"]
 
     def measure() -> tuple[list[float], float]:
-        exact = ExactRow(logits, repeats, temperature, dtype)
+        exact = ExactRow(groups, row["temperature"], row.dtype)
         return [float(p) for p in exact.p], float(Bounds(exact, "stable").delta.min(1))
 
     shares, delta = prove(measure)
-    edges = [len(row) * part // RANGES for part in range(RANGES + 1)] if len(row) > RANGES else []
-    limit = math.log(2 * (len(row) + RANGES * bool(edges)) / FALSE_ALARM)
+    edges = [row.size * part // RANGES for part in range(RANGES + 1)] if row.size > RANGES else []
+    limit = math.log(2 * (row.size + RANGES * bool(edges)) / FALSE_ALARM)
 
-    places = np.searchsorted(-logits, -row)  # the masked come last
     table = np.array([accepted_counts(p, delta, draws, limit) for p in shares] + [(0, 0)])
     ranges = []
     for start, stop in pairwise(edges):

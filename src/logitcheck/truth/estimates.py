@@ -2,14 +2,16 @@
 
 import math
 from functools import cached_property
+from weakref import proxy
 
 import numpy as np
 
-from logitcheck.dtypes import Dtype, Flags, Floats
-from logitcheck.names import Op
+from logitcheck.model.arrays import Flags, Floats
+from logitcheck.model.requests import Request
 
 from . import pairs
 from .bounds import Real, divides_exactly
+from .formula import Formula
 from .pairs import Pair
 
 
@@ -19,48 +21,43 @@ class PlainRows:
     # The estimate and the computed bound are together off by less than this share of the bound.
     margin = 2.0**-8
 
-    def __init__(self, logits: Floats, temperature: float, dtype: Dtype) -> None:
-        self.dtype, self.temperature = dtype, temperature
-        self._top = np.arange(len(logits)), logits.argmax(axis=1)
-        self._peak = logits[self._top][:, None]
-        self.level = np.abs(self._peak) / temperature
+    def __init__(self, request: Request) -> None:
+        self.dtype, self.temperature = request.dtype, request["temperature"]
+        self._request, logits = request, request.rows()
+        self.top = np.arange(len(logits)), logits.argmax(axis=1)
+        self.peak = logits[self.top][:, None]
+        self.level = self.peak / self.temperature
         self.count: Real = logits.shape[1]
         self.masked: Flags | None = None
         if logits.min() == -np.inf:  # a masked entry gets a gap of 0 and a weight of 0
             self.masked = logits == -np.inf
             self.count = self.count - self.masked.sum(axis=1, keepdims=True)
-            logits = np.where(self.masked, self._peak, logits)
-        self._logits = logits
+            logits = np.where(self.masked, self.peak, logits)
+        self.logits = logits
         self.distance, self.p, self.log_total = self._evaluate()
 
     def _evaluate(self) -> tuple[Floats, Floats, Floats]:
-        gaps = self._logits - self._peak
+        gaps = self.logits - self.peak
         if self.temperature != 1:
             gaps /= self.temperature
-        weights = self._unmasked(np.exp(gaps))
+        weights = self.unmasked(np.exp(gaps))
         rest = self.others(weights)
         weights *= 1 / (1 + rest)
         return np.negative(gaps, out=gaps), weights, np.log1p(rest)
 
-    def _unmasked(self, values: Floats) -> Floats:
+    def unmasked(self, values: Floats) -> Floats:
         if self.masked is not None:
             np.putmask(values, self.masked, 0)
         return values
 
-    def result(self, op: Op) -> tuple[Floats, Floats | None]:
-        """The estimate, and what a pair adds to it."""
-        if op == "logsumexp":
-            return self._peak / self.temperature + self.log_total, None
-        if op == "entropy":
-            return self.every(self.p * self.surprise), None
-        if op == "log_softmax":
-            return -self.surprise, None
-        return self.surprise if op == "cross_entropy" else self.p, None
+    def estimate(self, formula: Formula) -> tuple[Floats, Floats | None]:
+        """The result, and what a pair adds to it."""
+        return formula.value(self), None
 
     @property
     def trusted(self) -> Flags:
         """The rows for which `margin` holds. Past this level, a_i - |d_i| could cancel."""
-        trusted: Flags = (self.level[:, 0] < 2.0**30) | divides_exactly(self.temperature)
+        trusted: Flags = (np.abs(self.level[:, 0]) < 2.0**30) | divides_exactly(self.temperature)
         return trusted
 
     @cached_property
@@ -69,18 +66,25 @@ class PlainRows:
 
     @property
     def reach(self) -> Real:
-        reach = np.abs(self._logits) / self.temperature + self.level
-        reach *= self._logits != self._peak
+        reach = np.abs(self.logits) / self.temperature + np.abs(self.level)
+        reach *= self.logits != self.peak
         return reach
 
+    def given(self, name: str) -> Real:
+        return self._request.rows(name)
+
+    def at(self, name: str, values: Real) -> Real:
+        return values[self.top[0][:, None], self.given(name)]
+
     def every(self, values: Real) -> Real:
-        return np.einsum("ij->i", values)[:, None]  # far quicker than sum() on short rows
+        kept = values if self.masked is None else np.where(self.masked, 0, values)
+        return np.einsum("ij->i", kept)[:, None]  # far quicker than sum() on short rows
 
     def others(self, values: Real) -> Real:
-        top = values[self._top]
-        values[self._top] = 0
+        top = values[self.top]
+        values[self.top] = 0
         total = self.every(values)
-        values[self._top] = top
+        values[self.top] = top
         return total
 
     def grow(self, exponents: Real) -> Real:
@@ -89,78 +93,76 @@ class PlainRows:
         grown *= exponents
         grown *= self.p
         if not exponents.max() < 2.0**-5:
-            large = np.nonzero(self._unmasked(exponents >= 2.0**-5))
+            large = np.nonzero(self.unmasked(exponents >= 2.0**-5))
             x = exponents[large]
-            self._unmasked(grown)[large] = np.exp(x - self.surprise[large]) * -np.expm1(-x)
+            self.unmasked(grown)[large] = np.exp(x - self.surprise[large]) * -np.expm1(-x)
         return grown
 
-    def least(self, first: Real, second: Real) -> Real:
-        return np.minimum(first, second)
-
-    def log1p(self, value: Real) -> Real:
-        return np.log1p(value)
+    least, exp, log1p = staticmethod(np.minimum), staticmethod(np.exp), staticmethod(np.log1p)
 
 
 class PairedRows(PlainRows):
-    """Double-double, for float64 itself. Results are good to 2^-56 and one subnormal."""
+    """For float64 itself: results in double-double, and their bounds in float64."""
 
     margin = 2.0**-4
 
     def _evaluate(self) -> tuple[Floats, Floats, Floats]:
-        self._gaps = self._over_temperature(pairs.two_sum(self._logits, -self._peak))
-        self._capped = self._gaps
-        if not self._gaps[0].min() > pairs.DEEPEST:
-            deep = ~(self._gaps[0] > pairs.DEEPEST)
-            self._capped = (
-                np.where(deep, pairs.DEEPEST, self._gaps[0]),
-                np.where(deep, 0, self._gaps[1]),
-            )
-        high, low = map(self._unmasked, pairs.lifted_exp(self._capped))
-        high[self._top] = 0
-        self._lifted_rest = pairs.row_sums((high, low))
-        rest = pairs.scale(self._lifted_rest, 2.0**-pairs.LIFT)
-        high[self._top] = 2.0**pairs.LIFT
-        self._weights = high, low
-        one = np.ones_like(rest[0]), np.zeros_like(rest[0])
-        self._total = pairs.add(one, rest)
-        self._inverse = pairs.divide(one, self._total)
-        self._log_total = pairs.log1p(rest)
-        p = high + low
-        p *= self._inverse[0] * 2.0**-pairs.LIFT
-        return -self._gaps[0], p, self._log_total[0]
+        self._pairs = paired = _Pairs(self)
+        return paired.distance.high, paired.p.high + paired.p.low, paired.log_total.high
 
-    def _over_temperature(self, value: Pair) -> Pair:
-        if divides_exactly(self.temperature):
-            return value if self.temperature == 1 else pairs.scale(value, 1 / self.temperature)
-        return pairs.divide(value, (np.array(self.temperature), np.array(0.0)))
-
-    def result(self, op: Op) -> Pair:
-        if op == "logsumexp":
-            peak = self._peak, np.zeros_like(self._peak)
-            return pairs.add(self._over_temperature(peak), self._log_total)
-        if op == "entropy":
-            return pairs.add(self._log_total, self._mean_distance())
-        if op == "softmax":
-            high, low = self._weights
-            head, tail = pairs.split(self._inverse[0])
-            small = high * (tail + self._inverse[1]) + low * self._inverse[0]
-            small *= 2.0**-pairs.LIFT
-            return high * (head * 2.0**-pairs.LIFT), small  # 26 bits times 26 is exact
-        logs = pairs.add(self._gaps, pairs.scale(self._log_total, -1))
-        return logs if op == "log_softmax" else pairs.scale(logs, -1)
-
-    def _mean_distance(self) -> Pair:
-        (high, low), (gap, gap_low) = self._weights, self._capped
-        head, tail = pairs.split(-gap)
-        products = high * head, high * (tail - gap_low) - low * gap
-        return pairs.scale(pairs.divide(pairs.row_sums(products), self._total), 2.0**-pairs.LIFT)
+    def estimate(self, formula: Formula) -> tuple[Floats, Floats]:
+        result = formula.value(self._pairs)
+        return result.high, result.low
 
     @property
     def trusted(self) -> Flags:
         """Neither Dekker's product nor log S may be near underflow. Overflow shows as NaN."""
-        peak, rest = np.abs(self._peak[:, 0]), self._lifted_rest[0][:, 0]
+        peak, rest = np.abs(self.peak[:, 0]), self._pairs.lifted_rest.high[:, 0]
         clear = (rest > 2.0 ** (pairs.LIFT - 960)) | (rest < 2.0 ** (pairs.LIFT - 1100))
         tame = ((peak > 2.0**-400) | (peak == 0)) & (abs(math.log2(self.temperature)) < 400)
-        finite = np.isfinite(self.every(self._gaps[1]))[:, 0]
+        finite = np.isfinite(self.every(self._pairs.distance.low))[:, 0]
         trusted: Flags = super().trusted & clear & tame & finite
         return trusted
+
+
+class _Pairs:
+    """Each quantity is good to 2^-56 and one subnormal."""
+
+    def __init__(self, rows: PlainRows) -> None:
+        self._rows: PlainRows = proxy(rows)  # a cycle would keep each block in memory
+        self.level = self._over_temperature(pairs.exactly(rows.peak))
+        self.distance = self._over_temperature(pairs.two_sum(rows.peak, -rows.logits))
+        gaps = -self.distance
+        if not gaps.high.min() > pairs.DEEPEST:
+            deep = ~(gaps.high > pairs.DEEPEST)
+            gaps.high[deep], gaps.low[deep] = pairs.DEEPEST, 0
+        weights = pairs.lifted_exp(gaps)
+        rows.unmasked(weights.low)
+        rows.unmasked(weights.high)[rows.top] = 0
+        self.lifted_rest = pairs.row_sums(weights)
+        weights.high[rows.top] = 2.0**pairs.LIFT
+        one, rest = pairs.exactly(1.0), self.lifted_rest.scaled(2.0**-pairs.LIFT)
+        self.p = (weights * (one / (one + rest))).scaled(2.0**-pairs.LIFT)
+        self.log_total = pairs.log1p(rest)
+
+    def _over_temperature(self, value: Pair) -> Pair:
+        if divides_exactly(t := self._rows.temperature):
+            return value if t == 1 else value.scaled(1 / t)
+        return value / pairs.exactly(t)
+
+    @property
+    def surprise(self) -> Pair:
+        return self.distance + self.log_total
+
+    def given(self, name: str) -> Pair:
+        return pairs.exactly(self._rows.given(name))
+
+    def at(self, name: str, values: Pair) -> Pair:
+        return Pair(self._rows.at(name, values.high), self._rows.at(name, values.low))
+
+    def every(self, values: Pair) -> Pair:
+        unmasked = self._rows.unmasked
+        return pairs.row_sums(Pair(unmasked(values.high.copy()), unmasked(values.low.copy())))
+
+    def exp(self, values: Pair) -> Pair:
+        return pairs.lifted_exp(values).scaled(2.0**-pairs.LIFT)

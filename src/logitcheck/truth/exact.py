@@ -2,16 +2,19 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from flint import arb, ctx
 
-from logitcheck.dtypes import Dtype, Floats, Indexes
-from logitcheck.names import Grade, Op
+from logitcheck.model.arrays import Floats, Indexes
+from logitcheck.model.precision import Dtype, Grade
+from logitcheck.model.requests import Request
 
-from .bounds import Bounds, Real, masked_result, probability_range
+from .bounds import Bounds, Real, probability_range
+from .operations import FORMULAS
 from .rounding import Ball, Unproved, interval, nearest
 
 Proved = TypeVar("Proved")
@@ -43,17 +46,43 @@ def _balls(values: Sequence[Ball]) -> Real:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
-class ExactRow:
-    """A row as its distinct finite logits, largest first, and how often each occurs."""
+@dataclass(frozen=True)
+class Groups:
+    """A row's unmasked candidates, with those whose inputs are all equal taken together."""
 
-    def __init__(self, logits: Floats, repeats: Indexes, temperature: float, dtype: Dtype) -> None:
-        self.dtype, self.temperature = dtype, temperature
-        self.count = int(repeats.sum())
-        self._repeats = repeats.astype(object)
+    logits: Floats  # the largest first
+    repeats: Indexes
+    # For a setting of each candidate, each group's value. For an index, the group that it names.
+    settings: dict[str, Any] = field(default_factory=dict)
+
+
+def grouped(row: Request) -> tuple[Groups, Indexes]:
+    """Also gives the group of each candidate. The masked have the number after the last."""
+    keys = {name: row.array(name) for name, per in row.arrays().items() if per == "candidate"}
+    logits = keys.pop("logits")
+    ranking = np.lexsort((*keys.values(), -logits))[: np.count_nonzero(logits > -np.inf)]
+    opens = np.arange(len(ranking)) == 0
+    for ranked in (each[ranking] for each in (logits, *keys.values())):
+        opens[1:] |= ranked[1:] != ranked[:-1]
+    firsts = ranking[opens]
+    places = np.full(len(logits), len(firsts))
+    places[ranking] = opens.cumsum() - 1
+    settings = {name: values[firsts] for name, values in keys.items()}
+    settings |= {name: places[row[name]] for name, per in row.arrays().items() if per == "row"}
+    return Groups(logits[firsts], np.bincount(places)[: len(firsts)], settings), places
+
+
+class ExactRow:
+    """Each array has one ball for each group."""
+
+    def __init__(self, groups: Groups, temperature: float, dtype: Dtype) -> None:
+        self.dtype, self.temperature, self._groups = dtype, temperature, groups
+        self.count = int(groups.repeats.sum())
+        self._repeats = groups.repeats.astype(object)
         self._others = self._repeats.copy()
         self._others[0] -= 1
-        self._logits = _balls([arb(logit) for logit in logits.tolist()])
-        self.level = abs(self._logits[0]) / temperature
+        self._logits = _balls([arb(logit) for logit in groups.logits.tolist()])
+        self.level = self._logits[0] / temperature
         self.distance = (self._logits[0] - self._logits) / temperature
         weights = _balls([(-distance).max(_DEEPEST_GAP).exp() for distance in self.distance])
         rest = self.others(weights)
@@ -66,9 +95,15 @@ class ExactRow:
 
     @property
     def reach(self) -> Real:
-        reach = abs(self._logits) / self.temperature + self.level
-        reach[0] = arb(0)
+        reach = abs(self._logits) / self.temperature + abs(self.level)
+        reach[self._groups.logits == self._groups.logits[0]] = arb(0)
         return reach
+
+    def given(self, name: str) -> Real:
+        return _balls([arb(value) for value in self._groups.settings[name].tolist()])
+
+    def at(self, name: str, values: Real) -> Real:
+        return values[self._groups.settings[name]]
 
     def every(self, values: Real) -> Real:
         return values.dot(self._repeats)
@@ -82,59 +117,34 @@ class ExactRow:
     def least(self, first: Real, second: Real) -> Real:
         return _least(first, second)
 
-    def log1p(self, value: Real) -> Real:
-        return value.log1p()
-
-    def result(self, op: Op) -> Real:
-        """For each distinct logit, or for the row."""
-        if op == "logsumexp":
-            return self._logits[0] / self.temperature + self.log_total
-        if op == "entropy":
-            return self.every(self.p * self.surprise)
-        if op == "log_softmax":
-            return -self.surprise
-        return self.surprise if op == "cross_entropy" else self.p
+    exp, log1p = staticmethod(np.exp), staticmethod(np.log1p)
 
 
-def distinct(row: Floats) -> tuple[Floats, Indexes]:
-    """The unmasked logits, largest first, and how often each occurs."""
-    logits, repeats = np.unique(row[row > -np.inf], return_counts=True)
-    return logits[::-1], repeats[::-1]
-
-
-def solve(
-    op: Op,
-    dtype: Dtype,
-    row: Floats,
-    temperature: float,
-    grades: Sequence[Grade],
-    at: Indexes | None = None,
-) -> Floats:
+def solve(row: Request, grades: Sequence[Grade], at: Indexes | slice = slice(None)) -> Floats:
     """A table whose lines are the result, then the low and high ends of each grade.
 
-    It has a column for each index in `at`, or for all. logsumexp and entropy have one column.
+    It has a column for each element of the result, or for each index in `at`.
     """
-    logits, repeats = distinct(row)
-    whole_row = op in ("logsumexp", "entropy")
-    asked = row.max(keepdims=True) if whole_row else row if at is None else row[at]
-    # A masked logit sorts after every distinct one, into a column of its own.
-    places = np.searchsorted(-logits, -asked)
-    table = np.full((1 + 2 * len(grades), len(logits) + 1), masked_result(op), dtype=np.float64)
+    formula, whole_row = FORMULAS[row.op], row.operation.result == "row"
+    groups, places = grouped(row)
+    places = np.zeros(1, np.intp) if whole_row else places[at]
+    needed = places[~formula.decided_by_masks(row)[0, at]]
+    table = np.full((1 + 2 * len(grades), len(groups.logits) + 1), formula.masked)
 
     def fill() -> None:
-        exact = ExactRow(logits, repeats, temperature, dtype)
-        results = exact.result(op)
-        bounds = [Bounds(exact, grade).of(op, abs(results)) for grade in grades]
+        exact = ExactRow(groups, row["temperature"], row.dtype)
+        results = formula.value(exact)
+        bounds = [formula.bound(Bounds(exact, grade), abs(results)) for grade in grades]
         if whole_row:
             results, bounds = [results], [[bound] for bound in bounds]
-        for place in np.bincount(places)[: len(logits)].nonzero()[0].tolist():
-            column = [nearest(results[place], dtype)]
+        for place in np.bincount(needed).nonzero()[0].tolist():
+            column = [nearest(results[place], row.dtype)]
             for bound in bounds:
-                column += interval(results[place], bound[place], dtype)
+                column += interval(results[place], bound[place], row.dtype)
             table[:, place] = column
 
-    if len(logits):
+    if len(needed):
         prove(fill)
-    if op in ("softmax", "filter"):
-        table = table.clip(*probability_range(dtype))
+    if formula.is_probability:
+        table = table.clip(*probability_range(row.dtype))
     return table.take(places, axis=1)

@@ -11,12 +11,12 @@ from itertools import accumulate, islice
 import numpy as np
 from flint import arb
 
-from logitcheck.dtypes import Dtype, Floats
-from logitcheck.model import Request
-from logitcheck.names import STEPS
+from logitcheck.model.arrays import Floats
+from logitcheck.model.precision import Dtype
+from logitcheck.model.requests import Request
 
 from .bounds import Bounds, Real
-from .exact import ExactRow, distinct, prove
+from .exact import ExactRow, Groups, grouped, prove
 
 Kept = tuple[int, ...]
 MAX_OUTCOMES = 16
@@ -26,11 +26,11 @@ class Ambiguous(Exception):
     """Rounding allows too many kept sets to list, or more than the one that sampling needs."""
 
 
-def kept_rows(request: Request) -> list[Floats]:
+def kept_rows(request: Request) -> list[Request]:
     """The row once for each valid kept set, with what is removed masked. Early ties stay."""
-    row = request.rows()[0]
-    logits, repeats = distinct(row)
-    sets = prove(lambda: _kept_sets(request, logits, tuple(repeats.tolist())))
+    row, (groups, _) = request.array("logits"), grouped(request)
+    repeats = groups.repeats
+    sets = prove(lambda: _kept_sets(request, groups.logits, tuple(repeats.tolist())))
     ranking = np.argsort(-row, kind="stable")[: repeats.sum()]
     rank_among_ties = np.arange(len(ranking)) - np.repeat(repeats.cumsum() - repeats, repeats)
     rows = []
@@ -38,20 +38,19 @@ def kept_rows(request: Request) -> list[Floats]:
         stay = ranking[rank_among_ties < np.repeat(kept, repeats)]
         rows.append(np.full(len(row), -np.inf))
         rows[-1][stay] = row[stay]
-    return rows
+    return [request.replace(logits=each) for each in rows]
 
 
 def _kept_sets(request: Request, logits: Floats, everything: Kept) -> list[Kept]:
     sets, seen = [everything], 1.0
-    for step in request.order or STEPS:
-        setting = getattr(request, step)
+    for step in request["order"]:
         if step == "temperature":
-            seen = setting
-        elif setting and not (step == "top_p" and setting == 1):
+            seen = request[step]
+        elif request.is_on(step):
             found = [
                 each
                 for kept in sets
-                for each in _few(_apply(step, request, _Left(logits, kept, request.kind), seen))
+                for each in _few(_apply(step, request, _Left(logits, kept, request.dtype), seen))
             ]
             sets = _few(sorted(set(found)))
     return sets
@@ -77,8 +76,8 @@ class _Left:
         return [count for count in self.kept if count]
 
     def bounds(self, temperature: float) -> Bounds:
-        present = self.logits[np.flatnonzero(self.kept)]
-        return Bounds(ExactRow(present, np.array(self.repeats), temperature, self.dtype), "stable")
+        present = Groups(self.logits[np.flatnonzero(self.kept)], np.array(self.repeats))
+        return Bounds(ExactRow(present, temperature, self.dtype), "stable")
 
     def group_of(self, rank: int) -> int:
         """The group of the candidate at this rank, counted from 1."""
@@ -126,11 +125,11 @@ def _between(fewest: list[int], most: list[int], count: int) -> Iterator[list[in
 def _apply(step: str, request: Request, left: _Left, seen: float) -> Iterator[Kept]:
     counts: Iterable[int]
     if step == "top_k":  # it commutes with temperature, so either view of a near tie is sound
-        views = [left.bounds(each) for each in sorted({1.0, request.temperature})]
-        counts = _top_k(left, views, request.top_k or 0)
+        views = [left.bounds(each) for each in sorted({1.0, request["temperature"]})]
+        counts = _top_k(left, views, request[step])
     else:
         views = [left.bounds(seen)]
-        counts = (_top_p if step == "top_p" else _min_p)(left, views[0], getattr(request, step))
+        counts = (_top_p if step == "top_p" else _min_p)(left, views[0], request[step])
     for count in counts:
         yield from left.choices(count, views)
 
@@ -162,7 +161,7 @@ def _top_p(left: _Left, bounds: Bounds, top_p: float) -> range:
 
 def _min_p(left: _Left, bounds: Bounds, min_p: float) -> range:
     row, u, cut = bounds.row, bounds.u, -arb(min_p).log()
-    tolerance = bounds.a + (10 * u + 4 * u * cut + 2 * u * row.level)
+    tolerance = bounds.a + (10 * u + 4 * u * cut + 2 * u * abs(row.level))
     fewest = most = left.repeats[0]
     for group, repeat in enumerate(left.repeats[1:], 1):
         near = not (

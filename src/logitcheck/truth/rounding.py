@@ -3,7 +3,7 @@
 import math
 from typing import Any, Literal
 
-from logitcheck.dtypes import Dtype
+from logitcheck.model.precision import Dtype
 
 Ball = Any  # flint.arb, whose stubs leave out most mixed arithmetic
 

@@ -1,64 +1,57 @@
 """Judge many rows as one array, and ask Arb only where the estimate is too close to call."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from logitcheck.dtypes import DTYPES, Dtype, Flags, Floats, Indexes
-from logitcheck.names import Grade, Op
+from logitcheck.model.arrays import Flags, Floats
+from logitcheck.model.precision import DTYPES, Grade
+from logitcheck.model.requests import Request
 
-from .bounds import Bounds, masked_result, probability_range
+from .bounds import Bounds, probability_range
 from .estimates import PairedRows, PlainRows
+from .operations import FORMULAS
 
 _SUBNORMAL = DTYPES["float64"].subnormal
 
 
-@dataclass(frozen=True)
-class Screened:
+@dataclass(frozen=True, slots=True)
+class Comparison:
     """Arrays shaped like the answers."""
 
-    wrong: Flags
+    got: Floats
     expected: Floats
-    bound: Floats
     error: Floats
+    within: Floats
+    wrong: Flags
 
-    def wrong_rows(self) -> Iterator[int]:
-        return iter(np.flatnonzero(self.wrong.any(axis=1)).tolist() if self.wrong.any() else ())
+    def map(self, change: Callable[[Any], Any]) -> "Comparison":
+        return Comparison(*(change(getattr(self, name)) for name in self.__slots__))
 
     @np.errstate(all="ignore")
-    def shares(self) -> Floats:
+    def shares(self) -> list[float]:
         """Of its bound, how much each row's worst answer uses. Above 1 exactly when it is wrong."""
-        shares = np.where(self.error == 0, 0, self.error / self.bound).max(axis=1)
+        shares = self.error / self.within
         failing = np.fmin(shares, np.inf).clip(1 + 2**-52)
-        return np.asarray(np.where(self.wrong.any(axis=1), failing, np.fmin(shares, 1)))
+        worst = np.where(self.wrong, failing, np.fmax(shares, 0).clip(0, 1)).max(axis=-1)
+        return list(worst.ravel().tolist())
 
 
 @np.errstate(all="ignore")  # whatever overflows is unsettled, and goes to Arb
-def screen(
-    op: Op,
-    dtype: Dtype,
-    rows: Floats,
-    temperature: float,
-    targets: Indexes | None,
-    got: Floats,
-    grade: Grade,
-) -> Screened:
+def screen(request: Request, got: Floats, grade: Grade) -> Comparison:
     """Whether each row has an answer outside its accepted interval, exactly as Arb would say.
 
     `got` is already rounded to the dtype, with one line for each row. The rows are valid, and
     none is wholly masked. Once a row has one wrong answer, its close calls are left unmarked.
     """
-    terms = (PairedRows if dtype.name == "float64" else PlainRows)(rows, temperature, dtype)
-    high, low = terms.result(op)
+    formula, dtype = FORMULAS[request.op], request.dtype
+    terms = (PairedRows if dtype.name == "float64" else PlainRows)(request)
+    high, low = terms.estimate(formula)
     expected = high if low is None else high + low
-    bound = Bounds(terms, grade).of(op, expected if op == "softmax" else np.abs(expected))
-    masked = None if op in ("logsumexp", "entropy") else terms.masked
-    if targets is not None:
-        at = np.arange(len(rows))[:, None], targets[:, None]
-        high, expected, bound = high[at], expected[at], bound[at]
-        low = None if low is None else low[at]
-        masked = None if masked is None else masked[at]
+    size = expected if formula.is_probability else np.abs(expected)
+    bound = formula.bound(Bounds(terms, grade), size)
 
     error = got - high
     if low is not None:
@@ -77,27 +70,25 @@ def screen(
     wrong = np.zeros_like(right)
     if not right.all():
         wrong = (error > bound * (1 + terms.margin) + 4 * _SUBNORMAL) | np.isnan(got)
-    if op == "softmax":
+    if formula.is_probability:
         lowest, highest = probability_range(dtype)
         wrong |= (got < lowest) | (got > highest)
-    if masked is not None:
-        point = masked_result(op)
+    if terms.masked is not None:
+        masked, point = formula.decided_by_masks(request), formula.masked
         right |= masked
         wrong = np.where(masked, got != point, wrong)
         expected = np.where(masked, point, expected)
         bound[masked] = error[masked] = 0
 
-    screened = Screened(wrong, expected, bound, error)
     if not right.all():
         from .exact import solve
 
-        for row in np.flatnonzero(~right.all(axis=1) & ~wrong.any(axis=1)):
+        for row in np.flatnonzero(~right.all(axis=1) & ~wrong.any(axis=1)).tolist():
             unsettled = np.flatnonzero(~right[row])
-            asked = unsettled if targets is None else targets[row, None]
-            exact, first, last = solve(op, dtype, rows[row], temperature, [grade], asked)
+            exact, first, last = solve(request.take(row), [grade], unsettled)
             answers = got[row, unsettled]
             wrong[row, unsettled] = ~((first <= answers) & (answers <= last))
             expected[row, unsettled] = exact
             bound[row, unsettled] = np.where(answers > exact, last - exact, exact - first)
             error[row, unsettled] = np.abs(answers - exact)
-    return screened
+    return Comparison(got, expected, error, bound, wrong)

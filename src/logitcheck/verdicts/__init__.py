@@ -1,1 +1,1 @@
-"""Judge replies, name the likely cause, and apply known failures. Nothing here does I/O."""
+"""Judge replies and apply known failures. Nothing here does I/O."""

@@ -1,32 +1,24 @@
 """The one judge: low <= got <= high, for every element of every answer."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Literal
 
 import numpy as np
 
-from logitcheck.calling import RAISED
-from logitcheck.dtypes import Flags, Floats
-from logitcheck.model import Base64, Batch, Breakdown, Case, Expect, Reply, Request
-from logitcheck.names import SCALAR_OPS, Grade
-from logitcheck.truth.screen import screen
-from logitcheck.values import expand
+from logitcheck.model.arrays import Flags, Floats, expand
+from logitcheck.model.cases import Batch, Expect, Stored
+from logitcheck.model.messages import RAISED, Base64, Breakdown, Reply
+from logitcheck.model.precision import Grade
+from logitcheck.model.requests import Request
+from logitcheck.truth.screen import Comparison, screen
 
 from .wording import number
 
 Kind = Literal["value", "draws", "shape", "error", "raised", "law", "crash", "hang", "malformed"]
-
-
-@dataclass(frozen=True, slots=True)
-class Comparison:
-    """Flat arrays of one length."""
-
-    got: Floats
-    expected: Floats
-    within: Floats
-    wrong: Flags
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +40,7 @@ class Verdicts:
 def judge(
     batch: Batch, answers: Sequence[Reply | Breakdown], grade: Grade, *, measure: bool = False
 ) -> Verdicts:
-    request, error = batch.case.request, batch.case.expect.error
+    request, error = batch.request_at(0), batch.error
     table = _table(request, answers) if len(answers) > 1 else None
     if table is not None:
         return judge_values(batch, table, grade, measure=measure)
@@ -59,30 +51,23 @@ def judge(
         return Verdicts(misses)
     places, rows = list(usable), list(usable.values())
     table = rows[0][None] if len(rows) == 1 else np.array(rows)
-    part = batch.part(np.array(places)) if misses else batch
+    part = batch.part(places) if misses else batch
     verdicts = judge_values(part, table, grade, measure=measure)
     return Verdicts(misses | {places[i]: m for i, m in verdicts.misses.items()}, verdicts.shares)
 
 
 def judge_values(batch: Batch, table: Floats, grade: Grade, *, measure: bool = False) -> Verdicts:
     """`table` has one line of the right length for each case."""
-    request = batch.case.request
-    if request.op == "sample":
-        miss = _judge_draws(batch.case, table[0])
+    if isinstance(batch, Stored) and batch.expect.counts:
+        miss = _judge_draws(batch, table[0])
         return Verdicts({0: miss} if miss else {})
-    got = request.kind.round(table)
-    if batch.rows is None:
-        return _judge_stored(batch.case, got[0], grade, measure)
-    seen = screen(
-        request.op, request.kind, batch.rows, request.temperature, batch.targets, got, grade
-    )
-    misses = {
-        row: value_miss(
-            request, Comparison(got[row], seen.expected[row], seen.bound[row], seen.wrong[row])
-        )
-        for row in seen.wrong_rows()
-    }
-    return Verdicts(misses, seen.shares().tolist() if measure else ())
+    got = batch.request.dtype.round(table)
+    if isinstance(batch, Stored):
+        return _judge_stored(batch, got[0], grade, measure)
+    seen, request = screen(batch.request, got, grade), batch.request_at(0)
+    wrong = np.flatnonzero(seen.wrong.any(axis=1)).tolist() if seen.wrong.any() else []
+    misses = {row: value_miss(request, seen.map(itemgetter(row))) for row in wrong}
+    return Verdicts(misses, seen.shares() if measure else ())
 
 
 def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> Floats | Miss | None:
@@ -107,15 +92,15 @@ def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> F
         values = np.frombuffer(result.base64, "<f8")
     else:
         values = expand(result)
-    is_bare = isinstance(result, float | str)
-    if is_bare != request.is_scalar or len(values) != request.result_size:
+    is_bare, size = isinstance(result, float | str), math.prod(request.result_shape)
+    if is_bare != request.gives_one_number or len(values) != size:
         got = "a bare number" if is_bare else f"an array of {len(values)}"
-        wanted = "a bare number" if request.is_scalar else f"an array of {request.result_size}"
+        wanted = "a bare number" if request.gives_one_number else f"an array of {size}"
         return Miss("shape", f"got {got}   expected {wanted}", "WIRE-3")
     return values
 
 
-def _judge_stored(case: Case, got: Floats, grade: Grade, measure: bool) -> Verdicts:
+def _judge_stored(case: Stored, got: Floats, grade: Grade, measure: bool) -> Verdicts:
     outcomes, origins = case.expect.outcomes or (case.expect,), None
     if case.expect.outcomes:  # VEC-2: put each group of ties in the stored order
         logits = expand(case.request.logits)
@@ -127,16 +112,15 @@ def _judge_stored(case: Case, got: Floats, grade: Grade, measure: bool) -> Verdi
     for outcome in outcomes:
         interval = outcome.interval(grade)
         low, high = expand(interval.low), expand(interval.high)
-        inside = (low <= got) & (got <= high)
-        if inside.all():
-            shares = [_share(_compared(outcome, got, low, high, ~inside))] if measure else ()
+        wrong = ~((low <= got) & (got <= high))
+        if not wrong.any():
+            shares = _compared(outcome, got, low, high, wrong).shares() if measure else ()
             return Verdicts({}, shares)
-        failed.append(_compared(outcome, got, low, high, ~inside))
+        failed.append(_compared(outcome, got, low, high, wrong))
     nearest = min(failed, key=lambda each: np.count_nonzero(each.wrong))
     if origins is not None:  # back to the port's own positions
-        back = np.argsort(origins)
-        nearest = Comparison(*(getattr(nearest, name)[back] for name in Comparison.__slots__))
-    return Verdicts({0: value_miss(case.request, nearest)}, [_share(nearest)] if measure else ())
+        nearest = nearest.map(itemgetter(np.argsort(origins)))
+    return Verdicts({0: value_miss(case.request, nearest)}, nearest.shares() if measure else ())
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -144,27 +128,18 @@ def _compared(outcome: Expect, got: Floats, low: Floats, high: Floats, wrong: Fl
     expected = expand(outcome.result)
     within = np.where(got < expected, expected - low, high - expected)
     within[np.isinf(expected)] = 0
-    return Comparison(got, expected, within, wrong)
-
-
-@np.errstate(all="ignore")
-def _share(compared: Comparison) -> float:
-    """Of its room, how much the worst element uses. Above 1 exactly when it is wrong."""
-    shares = np.abs(compared.got - compared.expected) / compared.within
-    if compared.wrong.any():
-        return float(np.fmin(shares[compared.wrong].max(), np.inf).clip(1 + 2**-52))
-    return float(np.nan_to_num(shares, nan=0).max().clip(0, 1))
+    return Comparison(got, expected, np.abs(got - expected), within, wrong)
 
 
 def value_miss(request: Request, compared: Comparison) -> Miss:
     at = int(compared.wrong.argmax())
     count = np.count_nonzero(compared.wrong)
-    got, expected = (number(each[at], request.kind) for each in (compared.got, compared.expected))
+    got, expected = (number(each[at], request.dtype) for each in (compared.got, compared.expected))
     within = compared.within[at]
     room = f", within {within:.2g}" if within > 0 else " at most" if within == 0 else ""
     if within == 0 and (compared.expected[at] == 0 or np.isinf(compared.expected[at])):
         room = " exactly" if not compared.got[at] < 0 or compared.expected[at] else " at least"
-    place = "" if request.is_scalar else f"   at index {at}"
+    place = "" if request.gives_one_number else f"   at index {at}"
     others = f" and {count - 1:,} more" if count > 1 else ""
     return Miss(
         "value", f"got {got}   expected {expected}{room}{place}{others}", comparison=compared
@@ -174,7 +149,7 @@ def value_miss(request: Request, compared: Comparison) -> Miss:
 def _table(request: Request, answers: Sequence[Reply | Breakdown]) -> Floats | None:
     """All the results at once, if each is plain JSON of the right shape."""
     results = [each.result for each in answers if type(each) is Reply and each.error is None]
-    scalar = request.op in SCALAR_OPS
+    scalar = request.gives_one_number
     if len(results) != len(answers) or set(map(type, results)) != {float if scalar else list}:
         return None
     if not scalar and set(map(len, results)) != {request.size}:  # type: ignore[arg-type]
@@ -182,7 +157,7 @@ def _table(request: Request, answers: Sequence[Reply | Breakdown]) -> Floats | N
     return np.array(results, dtype=np.float64).reshape(len(answers), -1)
 
 
-def _judge_draws(case: Case, draws: Floats) -> Miss | None:
+def _judge_draws(case: Stored, draws: Floats) -> Miss | None:
     n, accepted = case.request.size, case.expect.counts
     assert accepted
     valid = (draws >= 0) & (draws < n) & (draws == np.floor(draws))
@@ -190,9 +165,8 @@ def _judge_draws(case: Case, draws: Floats) -> Miss | None:
         return Miss("draws", f"drew {draws[valid.argmin()]:g}, which is no index of {n}", "SAM-1")
     counts = np.bincount(draws.astype(np.intp), minlength=n).astype(np.float64)
     low, high = expand(accepted.low), expand(accepted.high)
-    compared = Comparison(
-        counts, (low + high) / 2, (high - low) / 2, (counts < low) | (counts > high)
-    )
+    middle, wrong = (low + high) / 2, (counts < low) | (counts > high)
+    compared = Comparison(counts, middle, np.abs(counts - middle), high - middle, wrong)
     total = f"times in {len(draws):,} draws"
     if (removed := compared.wrong & (high == 0)).any():
         at = removed.argmax()

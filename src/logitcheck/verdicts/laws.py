@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from logitcheck.dtypes import Dtype, Floats
+from logitcheck.model.arrays import Floats
+from logitcheck.model.precision import Dtype
+from logitcheck.truth.bounds import floor
 
 from .judge import Miss
 
@@ -13,22 +15,19 @@ def _sum_slack(n: int, dtype: Dtype) -> float:
     return 4 * n * min(dtype.out, 2.0**-24) + (12 + 12 * math.log(n)) * dtype.out
 
 
-def _floor(dtype: Dtype) -> float:
-    return 2 * (dtype.subnormal if dtype.name == "float16" else dtype.tiny)
-
-
 def _exceeds(first: Floats, second: Floats, dtype: Dtype, slack: float) -> list[int]:
     """The first index, if any, at which `first` is above `second` by more than rounding."""
     surprise = -np.log(np.maximum(first, dtype.subnormal))
     allowed = np.exp(slack + (16 + 8 * surprise) * dtype.out)
-    above = first > (second + _floor(dtype)) * allowed + _floor(dtype)
+    least = floor(dtype, "stable")
+    above = first > (second + least) * allowed + least
     return [int(at) for at in np.flatnonzero(above)[:1]]
 
 
 def broken_alone(logits: Floats, p: Floats, dtype: Dtype) -> Miss | None:
     """LAW-1, LAW-2 and LAW-5, on one answer."""
     total = math.fsum(p)
-    slack, floors = _sum_slack(len(p), dtype), len(p) * _floor(dtype)
+    slack, floors = _sum_slack(len(p), dtype), len(p) * floor(dtype, "stable")
     if not math.exp(-slack) - floors <= total <= math.exp(slack) + floors:
         return Miss("law", f"the probabilities sum to {total!r}", "LAW-1")
     rising = np.lexsort((-p, logits))  # within a tie, the largest answer first

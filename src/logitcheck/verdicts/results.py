@@ -1,20 +1,21 @@
 """What a run found out about one port."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
 
-from logitcheck.names import Grade, Op
+from logitcheck.model.ids import Ids
+from logitcheck.model.precision import Grade
 
 Status = Literal["passed", "failed", "known", "skipped"]
-STATUSES: tuple[Status, ...] = ("passed", "failed", "known", "skipped")
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 @dataclass(slots=True)
 class Failure:
     id: str
-    op: Op
+    op: str
     clauses: tuple[str, ...]  # the first is the one to name
     note: str
     size: int
@@ -30,8 +31,8 @@ class Failure:
 class Entry:
     """Cases that passed together, or were skipped for one reason."""
 
-    ids: Sequence[str]
-    op: Op
+    ids: Ids
+    op: str
     clauses: tuple[str, ...]
     skip: str = ""
 
@@ -40,14 +41,13 @@ class Entry:
 class PortResult:
     name: str
     grade: Grade
-    replay: list[str]  # the command that runs this port on these cases again
-    selectable: bool = True  # whether `replay` takes --select
+    replay: Callable[[str], str]  # from an id to the command that runs that case again
     entries: list[Entry] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # these fail the run
     obstacles: list[str] = field(default_factory=list)  # these prevent a verdict
     # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).
-    shares: Counter[tuple[Op, int, int]] = field(default_factory=Counter)
+    shares: Counter[tuple[str, int, int]] = field(default_factory=Counter)
 
     @property
     def exit_status(self) -> int:
@@ -61,12 +61,10 @@ class PortResult:
 
     def tally(self, by: Literal["op", "clause", "all"] = "all") -> dict[str, Counter[Status]]:
         """Counts of cases. A case counts under each clause that it tests."""
-        tallies: dict[str, Counter[Status]] = {"all": Counter()} if by == "all" else {}
+        tallies: dict[str, Counter[Status]] = defaultdict(Counter)
 
         def count(item: Entry | Failure, status: Status, cases: int) -> None:
             for key in item.clauses if by == "clause" else [item.op if by == "op" else "all"]:
-                if key not in tallies:
-                    tallies[key] = Counter()
                 tallies[key][status] += cases
 
         for entry in self.entries:

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from logitcheck.dtypes import Dtype, Floats
-from logitcheck.model import Request
-from logitcheck.values import expand, spell
+from logitcheck.model.arrays import Floats, expand, spell
+from logitcheck.model.operations import SETTINGS
+from logitcheck.model.precision import Dtype
+from logitcheck.model.requests import Request
 
 _SHOWN = 9
 
@@ -34,16 +35,15 @@ def row(values: Floats, dtype: Dtype) -> str:
 
 
 def inputs(request: Request) -> str:
-    parts = [f"logits {row(expand(request.logits), request.kind)}"]
-    for name, value in request.settings().items():
-        if name == "temperature":
-            parts += [f"temperature {number(request.temperature, request.kind)}"] * (value != 1)
-        elif name == "masked":
-            parts.append("masked")
+    parts, arrays = [], request.arrays()
+    for name, value in request.fields().items():
+        if arrays.get(name) == "candidate":
+            parts.append(f"{name} {row(expand(value), request.dtype)}")
+        elif name in SETTINGS and SETTINGS[name].in_dtype:
+            parts.append(f"{name} {number(request[name], request.dtype)}")
         elif isinstance(value, list):
-            parts.append(
-                f"{name} [{', '.join(map(str, value[:_SHOWN]))}{', …' * (len(value) > _SHOWN)}]"
-            )
+            more = ", …" if len(value) > _SHOWN else ""
+            parts.append(f"{name} [{', '.join(map(str, value[:_SHOWN]))}{more}]")
         elif name not in ("op", "dtype"):
-            parts.append(f"{name} {value}")
+            parts.append(name if value is True else f"{name} {value}")
     return "   ".join(parts)

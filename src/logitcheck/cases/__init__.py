@@ -1,1 +1,0 @@
-"""Load, validate and generate cases."""

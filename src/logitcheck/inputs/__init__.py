@@ -1,0 +1,1 @@
+"""Read the logits that users bring."""

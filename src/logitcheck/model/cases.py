@@ -1,0 +1,87 @@
+"""A batch is the unit of work: one stored case, or many rows that the screen will judge."""
+
+from dataclasses import dataclass, replace
+
+from msgspec import Struct
+
+from .arrays import Values
+from .ids import Ids, RowIds
+from .precision import Grade
+from .requests import Request
+
+
+class Interval(Struct, frozen=True, gc=False):
+    low: Values
+    high: Values
+
+
+class Range(Struct, frozen=True, gc=False):
+    start: int
+    stop: int
+    low: int
+    high: int
+
+
+class Expect(Struct, frozen=True, gc=False):
+    """One of the four forms of VEC-2."""
+
+    error: str | None = None
+    result: Values = None
+    stable: Interval | None = None
+    strict: Interval | None = None
+    outcomes: "tuple[Expect, ...]" = ()
+    counts: Interval | None = None
+    ranges: tuple[Range, ...] = ()
+
+    def interval(self, grade: Grade) -> Interval:
+        interval: Interval = getattr(self, grade)
+        return interval
+
+
+class Stored(Struct, frozen=True, kw_only=True, gc=False):
+    """A case as a vector file holds it, with the answers that it accepts."""
+
+    id: str
+    clauses: tuple[str, ...]
+    note: str
+    strict_only: bool = False
+    request: Request
+    expect: Expect
+
+    @property
+    def ids(self) -> Ids:
+        return (self.id,)
+
+    @property
+    def error(self) -> str | None:
+        return self.expect.error
+
+    def request_at(self, index: int) -> Request:
+        return self.request
+
+    def part(self, which: slice | list[int]) -> "Stored":
+        return self
+
+
+@dataclass(frozen=True)
+class Screened:
+    """Valid rows of one kind, each a case. Their truth is computed when the answers arrive."""
+
+    ids: RowIds
+    note: str
+    strict_only: bool
+    request: Request  # for all the rows at once
+    error = None
+
+    @property
+    def clauses(self) -> tuple[str, ...]:
+        return (self.request.operation.clause,)
+
+    def request_at(self, index: int) -> Request:
+        return self.request.take(index)
+
+    def part(self, which: slice | list[int]) -> "Screened":
+        return replace(self, ids=self.ids.part(which), request=self.request.take(which))
+
+
+Batch = Stored | Screened

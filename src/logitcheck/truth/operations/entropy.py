@@ -1,0 +1,18 @@
+"""ENT-1."""
+
+from logitcheck.truth.bounds import Bounds, Real
+from logitcheck.truth.formula import Formula
+
+
+def bound(b: Bounds, entropy: Real) -> Real:
+    row, x = b.row, b.x()
+    g = b.e(x) + row.least(row.p * 2, b.floor)
+    r = b.s
+    if b.grade == "stable":
+        absorbed = row.others(row.least(row.p * row.surprise, entropy * b.acc))
+        r = row.every(g * (x + 1)) + 2 * absorbed
+    summed = row.every(g * row.surprise) + entropy * (b.depth + 8 * b.u) + r
+    return row.least(summed + b.stored(entropy) + b.lost, b.levels + 1.0)
+
+
+FORMULA = Formula(value=lambda row: row.every(row.p * row.surprise), bound=bound)

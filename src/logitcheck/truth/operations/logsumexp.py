@@ -1,0 +1,11 @@
+"""LSE-1."""
+
+from math import inf
+
+from logitcheck.truth.formula import Formula
+
+FORMULA = Formula(
+    value=lambda row: row.level + row.log_total,
+    bound=lambda b, size: b.log_total + abs(b.row.level) * (2 * b.u) + b.stored(size),
+    masked=-inf,
+)

@@ -1,0 +1,1 @@
+"""Make cases: the families, vector files and their validation, and generated cases."""

@@ -1,0 +1,89 @@
+"""Write vector files: the bundled suite, an expanded copy of it, or one case of a user's."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from logitcheck.host.errors import CannotCheck
+from logitcheck.host.files import read_text, write_text
+from logitcheck.model.arrays import Floats
+from logitcheck.model.cases import Stored
+from logitcheck.model.ids import CaseId
+from logitcheck.model.precision import DTYPES
+from logitcheck.model.requests import Request
+from logitcheck.truth.cases import id_for, rounded, solved
+from logitcheck.truth.kept import Ambiguous
+
+from . import loading, vectorfile
+from .families import FAMILIES
+from .validation import require_valid
+from .workers import in_parallel
+
+
+def build(folder: Path) -> int:
+    """Generate every family into `folder`, and return the number of cases."""
+    jobs = [(op, name) for name, family in FAMILIES.items() for op in family.ops]
+    built = zip(jobs, in_parallel(_family_text, jobs), strict=True)
+    texts = dict(sorted((f"{op}/{name}.json", text) for (op, name), text in built))
+    sums = folder / vectorfile.DIGESTS
+    # Only files that an earlier build listed are removed, so the user's own are safe.
+    for stale in set(read_text(sums).split()[1::2] if sums.exists() else ()) - texts.keys():
+        if (folder / stale).resolve().is_relative_to(folder.resolve()):
+            (folder / stale).unlink(missing_ok=True)
+    for name, text in texts.items():
+        write_text(folder / name, text)
+    write_text(sums, "".join(f"{vectorfile.digest(t)}  {name}\n" for name, t in texts.items()))
+    return sum(text.count("\n") - 2 for text in texts.values())
+
+
+def _family_text(job: tuple[str, str]) -> str:
+    op, name = job
+    family = FAMILIES[name]
+    cases = []
+    for dtype in DTYPES.values():
+        for row in family.rows(op, dtype):
+            request = Request.fitted(op, dtype, row.logits, **row.settings)
+            case_id = id_for(request, name, row.name)
+            cases.append(solved(case_id, request, family.note, family.clauses(op, row)))
+    return vectorfile.encode(cases)
+
+
+def export(cases: list[Stored], folder: Path) -> None:
+    """One file for each operation and family, with every array in full."""
+    files: dict[Path, list[Stored]] = {}
+    for case in cases:
+        op, family, *_ = CaseId.parse(case.id)
+        files.setdefault(folder / op / f"{family}.json", []).append(case)
+    if taken := [file for file in files if file.exists()]:
+        raise CannotCheck(f"{taken[0]} exists already; export to a new folder")
+    for file, members in files.items():
+        write_text(file, vectorfile.encode(members, expanded=True))
+
+
+def user_case(logits: Floats, settings: dict[str, Any], name: str | None, note: str) -> Stored:
+    """`settings` are a request's; one that is None is left out."""
+    request = rounded(Request(logits=logits, masked=(logits == -np.inf).any(), **settings))
+    for each in request.settings.keys() - request.operation.settings:
+        raise CannotCheck(f"{request.op} takes no --{each.replace('_', '-')}")
+    if lacking := [each.name for each in request.lacking() if each.per != "call"]:
+        raise CannotCheck(f"{request.op} needs --{lacking[0]}")
+    request = Request.fitted(request.op, request.dtype, request.logits, **request.settings)
+    if np.isinf(request.logits[np.isfinite(logits)]).any():
+        raise CannotCheck(f"a logit is too large for {request.dtype}")
+    try:
+        return solved(id_for(request, "added", name or None), request, note)
+    except Ambiguous as reason:
+        raise CannotCheck(f"this case cannot be judged: {reason}") from None
+
+
+def add(cases: list[Stored], file: Path) -> None:
+    """Append to a vector file, which need not exist. A case that it holds already is left."""
+    held = {case.id: case for case in (loading.load([file]) if file.exists() else [])}
+    for case in cases:
+        same = held.setdefault(case.id, case)
+        if vectorfile.document(same.request) != vectorfile.document(case.request):
+            raise CannotCheck(f"{file} has another case named {case.id}; choose another name")
+    text = vectorfile.encode(held.values())
+    require_valid({file: text})
+    write_text(file, text)

@@ -1,0 +1,56 @@
+"""Cases for the sampler. Each has one possible kept set."""
+
+from math import inf
+
+from logitcheck.model.operations import ENGINE_ORDERS
+from logitcheck.model.precision import Dtype
+
+from .family import Row, Rows, family, is_wide, long_row
+from .filters import MIXED
+
+SAMPLE: tuple[str, ...] = ("sample",)
+
+
+@family("SAM-2", "The draws do not follow the probabilities.", SAMPLE)
+def distribution(op: str, dtype: Dtype) -> Rows:
+    yield Row("one-logit", [3], draws=10)
+    yield Row("one-draw", MIXED, draws=1, seed=0)
+    yield Row("five", MIXED, seed=2**32 - 1)
+    yield Row("large-logits", [1000, 1000, 992], seed=0)
+    yield Row("negative-logits", [-1008, -1000, -1000])
+    for t in (0.5, 3):
+        yield Row(f"at-{t}", MIXED, temperature=t)
+    if is_wide(dtype):
+        yield Row("fair-coin", [0, 0], draws=200_000)
+        yield Row("rare-ends", [-6.3, 0, -1, -2, -6.3], draws=200_000)
+        yield Row("cold", [0, -1e-6], temperature=1e-6)
+        yield Row("uniform-100", long_row(100, 0), draws=20_000)
+        yield Row("tail-holds-half", long_row(2048, -7.625, (0, 0)), draws=4000)
+
+
+@family("SAM-1 SAM-2", "A removed candidate is drawn, or the rest are not renormalised.", SAMPLE)
+def filtered(op: str, dtype: Dtype) -> Rows:
+    yield Row("masked-ends", [-inf, 0, -inf, 1, -inf], masked=True)
+    yield Row("top-k-1", MIXED, top_k=1, draws=200)
+    yield Row("top-k-2", MIXED, top_k=2)
+    yield Row("top-p", MIXED, top_p=0.75)
+    yield Row("top-p-tiny", MIXED, top_p=1e-8, draws=200)
+    yield Row("min-p", MIXED, min_p=0.08)
+    if is_wide(dtype):
+        yield Row("min-p-1-10-9-2", [1, 10, 9, 2], min_p=0.1)
+        yield Row("min-p-negative-logits", [-12, -10, -14, -11], min_p=0.25)
+        yield Row("off", MIXED, top_k=0, top_p=1, min_p=0)
+        yield Row("much-removed", [0, 0.5, 0.1, 0.4, 0.2, 0.3], top_k=2)
+        yield Row("rarely-removed", [0, -7, -1], top_k=2, draws=50_000)
+        for engine, order in {"default": None, **ENGINE_ORDERS}.items():
+            settings = {"temperature": 2, "top_p": 0.85, "min_p": 0.2}
+            yield Row(f"order-{engine}", [4, 3, 2, 1, 0], "FIL-5", order=order, **settings)
+
+
+@family("SAM-2", "An index is too narrow for a real vocabulary.", SAMPLE)
+def vocabulary(op: str, dtype: Dtype) -> Rows:
+    yield Row("100000-of-151936", long_row(151936, -100, (100_000, 0)), draws=64)
+    yield Row("2049-of-3000", long_row(3000, -100, (2049, 0)), draws=64)
+    if is_wide(dtype):
+        row = long_row(70001, -100, (32769, 0), (-1, 0))
+        yield Row("two-of-70001", row, top_k=2, draws=256)

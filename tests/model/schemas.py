@@ -1,0 +1,75 @@
+"""`make schemas`: rewrite the parts of spec/schemas that follow from the records."""
+
+import json
+
+from logitcheck.host.folders import SPEC
+from logitcheck.model.clauses import ERRORS
+from logitcheck.model.operations import OPERATIONS, OPS, SETTINGS, STEPS
+from logitcheck.model.precision import DTYPE_NAMES, GRADES
+
+NUMBER = {"type": ["number", "string"], "pattern": "^(NaN|-?Infinity)$"}
+SHAPE = {"type": "array", "minItems": 1, "maxItems": 32, "items": {"type": "integer", "minimum": 0}}
+
+
+def of_setting(setting, floats):
+    if setting.per == "candidate":
+        return floats
+    one = {
+        float: NUMBER,
+        bool: {"type": "boolean"},
+        tuple: {"type": "array", "items": {"type": "string"}},
+        int: {"type": "integer", "minimum": setting.limits[0], "maximum": setting.limits[1]},
+    }[setting.kind]
+    kinds = ["integer"] if setting.kind is int else NUMBER["type"]
+    return one if setting.per == "call" else one | {"type": [*kinds, "array"], "items": one}
+
+
+def fill_request(request):
+    old = request["properties"]
+    own = {"op": {"enum": OPS}, "dtype": {"enum": DTYPE_NAMES}, "logits": old["logits"]}
+    settings = {name: of_setting(each, old["logits"]) for name, each in SETTINGS.items()}
+    request["properties"] = ({"id": old["id"]} if "id" in old else {}) | own | {"shape": SHAPE}
+    request["properties"] |= settings
+    takers = {name: [op for op in OPS if name in OPERATIONS[op].settings] for name in SETTINGS}
+    request["dependentSchemas"] = {
+        name: {"properties": {"op": {"enum": ops}}}
+        for name, ops in takers.items()
+        if len(ops) < len(OPS)
+    }
+    request["allOf"] = [
+        {"if": {"properties": {"op": {"const": op}}}, "then": {"required": required}}
+        for op, operation in OPERATIONS.items()
+        if (required := [name for name, each in operation.settings.items() if each.required])
+    ]
+
+
+def laid_out(item, indent="", before=0):
+    """On one line if that fits, and otherwise with a line for each member."""
+    flat = json.dumps(item)
+    members = list(item.values()) if isinstance(item, dict) else item
+    if len(indent) + before + len(flat) < 100 or not isinstance(item, dict | list | tuple):
+        return flat
+    if not isinstance(item, dict) and all(isinstance(each, str) for each in members):
+        return flat
+    keys = [f"{json.dumps(key)}: " if isinstance(item, dict) else "" for key in item]
+    inner = indent + "  "
+    lines = [inner + k + laid_out(m, inner, len(k)) for k, m in zip(keys, members, strict=True)]
+    return f"{flat[0]}\n" + ",\n".join(lines) + f"\n{indent}{flat[-1]}"
+
+
+def derived():
+    """Each schema's file, with the text that it should hold."""
+    files = [SPEC / f"schemas/{name}.schema.json" for name in ("vectors", "wire", "report")]
+    vectors, wire, report = schemas = [json.loads(file.read_text()) for file in files]
+    for defs, answer in ((vectors["$defs"], "expect"), (wire["$defs"], "reply")):
+        fill_request(defs["request"])
+        defs[answer]["properties"]["error"]["enum"] = list(ERRORS)
+    wire["$defs"]["hello"]["properties"]["order"]["items"]["enum"] = STEPS
+    port = report["properties"]["ports"]["items"]["properties"]
+    port["grade"]["enum"], port["operations"]["propertyNames"]["enum"] = GRADES, OPS
+    return {file: laid_out(each) + "\n" for file, each in zip(files, schemas, strict=True)}
+
+
+if __name__ == "__main__":
+    for file, text in derived().items():
+        file.write_text(text)

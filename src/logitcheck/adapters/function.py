@@ -140,7 +140,7 @@ class Caller:
             del given["axis"]
         elif request.shape is None:
             given["axis"] = -1
-        for name, per in request.arrays().items():
+        for name, per in request.arrays.items():
             array = request.array(name)[None] if lift else request.array(name)
             plain = array.ndim == 0 and framework.kind != "torch"
             dtype = request.dtype.name if per == "candidate" else array.dtype.name

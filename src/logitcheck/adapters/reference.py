@@ -12,7 +12,7 @@ from .serving import claim_pipes, serve
 
 
 def answer(request: Request) -> Any:
-    inputs = request.settings | {name: request.array(name) for name in request.arrays()}
+    inputs = request.settings | {name: request.array(name) for name in request.arrays}
     logits = inputs.pop("logits").astype(request.dtype.numpy)
     return getattr(reference, request.op)(logits, **inputs)
 

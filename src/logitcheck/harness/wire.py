@@ -32,7 +32,7 @@ def read_hello(line: bytes) -> Hello:
 def request_lines(batch: Batch, first_id: int, hello: Hello) -> bytes:
     """One line for each case."""
     first, count = batch.request_at(0), len(batch.ids)
-    arrays = first.arrays()
+    arrays = first.arrays
     shared = first.replace(**dict.fromkeys(arrays)).fields() | {"temperature": first["temperature"]}
     if hello.order and first.operation.filters:
         shared["order"] = hello.order

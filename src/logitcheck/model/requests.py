@@ -24,12 +24,13 @@ class Request:
         self.dtype = DTYPES[str(dtype)]
         self.shape: tuple[int, ...] | None = None if shape is None else tuple(map(int, shape))
         self.settings: dict[str, Any] = {}
+        self.arrays = {"logits": "candidate"}  # each one's name, and what it has a value for
         for name, value in settings.items():
-            setting = SETTINGS[name]
-            if value is not None and setting.per == "call":  # JSON may hold a float as "NaN"
-                self.settings[name] = setting.kind(value)
+            if value is not None and (setting := SETTINGS[name]).per == "call":
+                self.settings[name] = setting.kind(value)  # JSON may hold a float as "NaN"
             elif value is not None:
                 self.settings[name] = np.asarray(value, np.int64) if setting.kind is int else value
+                self.arrays[name] = setting.per
 
     @staticmethod
     def fitted(op: str, dtype: Any, logits: Values, **offered: Any) -> "Request":
@@ -45,7 +46,7 @@ class Request:
         return [each for each in takes if each.required and each.name not in self.settings]
 
     def __getitem__(self, name: str) -> Any:
-        return self.settings.get(name, SETTINGS[name].off)
+        return self.settings[name] if name in self.settings else SETTINGS[name].off
 
     def replace(self, **changes: Any) -> "Request":
         given = {"op": self.op, "dtype": self.dtype, "logits": self.logits, "shape": self.shape}
@@ -86,11 +87,6 @@ class Request:
         value = self[name] if SETTINGS[name].kind is int else expand(self[name])
         return np.reshape(value, self.shape_of(SETTINGS[name].per))
 
-    def arrays(self) -> dict[str, str]:
-        """The name of each array, with what it has a value for."""
-        given = {name: SETTINGS[name].per for name in self.settings}
-        return {"logits": "candidate"} | {name: per for name, per in given.items() if per != "call"}
-
     def by_row(self, values: NDArray[Any], per: str) -> NDArray[Any]:
         """An input or a result, as a matrix with a line for each row."""
         if self.shape is None:
@@ -100,7 +96,7 @@ class Request:
         return values.reshape(math.prod(self.shape_of("row")), -1)
 
     def rows(self, name: str = "logits") -> NDArray[Any]:
-        return self.by_row(self.array(name), self.arrays()[name])
+        return self.by_row(self.array(name), self.arrays[name])
 
     def flat(self, rows: Floats) -> Floats:
         """The inverse of `by_row`, for a result."""
@@ -110,10 +106,10 @@ class Request:
 
     def take(self, which: int | slice | list[int]) -> "Request":
         """One row by itself, or several as a matrix."""
-        taken = {name: self.rows(name)[which] for name in self.arrays()}
+        taken = {name: self.rows(name)[which] for name in self.arrays}
         if not isinstance(which, int):
             return self.replace(**taken, shape=taken["logits"].shape, axis=-1)
-        alone = {name: taken[name].item() for name, per in self.arrays().items() if per == "row"}
+        alone = {name: taken[name].item() for name, per in self.arrays.items() if per == "row"}
         return self.replace(**taken | alone, shape=None, axis=None)
 
     def fields(self) -> dict[str, Any]:

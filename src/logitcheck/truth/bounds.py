@@ -19,8 +19,10 @@ class Quantities(Protocol):
 
     distance: Real  # |d_i|
     level: Real  # m/T
-    p: Real
     log_total: Real
+
+    @property
+    def p(self) -> Real: ...
 
     @property
     def surprise(self) -> Real:

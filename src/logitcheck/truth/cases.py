@@ -75,8 +75,11 @@ def by_kind(ids: RowIds, request: Request, note: str) -> Iterator[tuple[RowIds, 
         kinds |= _ALONE * invalid
     if request.lacking():
         kinds[:] = 0  # no port is sent these, so the oracle is not asked
+    if not kinds.any():
+        yield ids, Screened(ids, note, False, request)
+        return
     for kind in np.flatnonzero(np.bincount(kinds)).tolist():
-        which = np.flatnonzero(kinds == kind).tolist() if kinds.any() else slice(None)
+        which = np.flatnonzero(kinds == kind).tolist()
         own, chosen = ids.part(which), request.take(which).replace(masked=kind & _MASKED)
         if not kind & _ALONE:
             yield own, Screened(own, note, bool(kind & _STRICT), chosen)

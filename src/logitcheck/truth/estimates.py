@@ -108,7 +108,9 @@ class PairedRows(PlainRows):
 
     def _evaluate(self) -> tuple[Floats, Floats, Floats]:
         self._pairs = paired = _Pairs(self)
-        return paired.distance.high, paired.p.high + paired.p.low, paired.log_total.high
+        p = paired.weights.high + paired.weights.low
+        p *= paired.inverse.high * 2.0**-pairs.LIFT
+        return paired.distance.high, p, paired.log_total.high
 
     def estimate(self, formula: Formula) -> tuple[Floats, Floats]:
         result = formula.value(self._pairs)
@@ -136,19 +138,23 @@ class _Pairs:
         if not gaps.high.min() > pairs.DEEPEST:
             deep = ~(gaps.high > pairs.DEEPEST)
             gaps.high[deep], gaps.low[deep] = pairs.DEEPEST, 0
-        weights = pairs.lifted_exp(gaps)
+        self.weights = weights = pairs.lifted_exp(gaps)
         rows.unmasked(weights.low)
         rows.unmasked(weights.high)[rows.top] = 0
         self.lifted_rest = pairs.row_sums(weights)
         weights.high[rows.top] = 2.0**pairs.LIFT
         one, rest = pairs.exactly(1.0), self.lifted_rest.scaled(2.0**-pairs.LIFT)
-        self.p = (weights * (one / (one + rest))).scaled(2.0**-pairs.LIFT)
+        self.inverse = one / (one + rest)
         self.log_total = pairs.log1p(rest)
 
     def _over_temperature(self, value: Pair) -> Pair:
         if divides_exactly(t := self._rows.temperature):
             return value if t == 1 else value.scaled(1 / t)
         return value / pairs.exactly(t)
+
+    @property
+    def p(self) -> Pair:
+        return self.weights * self.inverse.scaled(2.0**-pairs.LIFT)
 
     @property
     def surprise(self) -> Pair:

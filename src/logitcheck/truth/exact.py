@@ -58,7 +58,7 @@ class Groups:
 
 def grouped(row: Request) -> tuple[Groups, Indexes]:
     """Also gives the group of each candidate. The masked have the number after the last."""
-    keys = {name: row.array(name) for name, per in row.arrays().items() if per == "candidate"}
+    keys = {name: row.array(name) for name, per in row.arrays.items() if per == "candidate"}
     logits = keys.pop("logits")
     ranking = np.lexsort((*keys.values(), -logits))[: np.count_nonzero(logits > -np.inf)]
     opens = np.arange(len(ranking)) == 0
@@ -68,7 +68,7 @@ def grouped(row: Request) -> tuple[Groups, Indexes]:
     places = np.full(len(logits), len(firsts))
     places[ranking] = opens.cumsum() - 1
     settings = {name: values[firsts] for name, values in keys.items()}
-    settings |= {name: places[row[name]] for name, per in row.arrays().items() if per == "row"}
+    settings |= {name: places[row[name]] for name, per in row.arrays.items() if per == "row"}
     return Groups(logits[firsts], np.bincount(places)[: len(firsts)], settings), places
 
 

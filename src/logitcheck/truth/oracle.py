@@ -26,7 +26,7 @@ def expect(request: Request) -> Expect:
 
 
 def _intervals(request: Request, like: Values) -> Expect:
-    inputs = np.hstack([request.rows(name) for name in request.arrays()])
+    inputs = np.hstack([request.rows(name) for name in request.arrays])
     firsts: dict[bytes, int] = {}  # an array of many rows repeats most of them
     twins = [firsts.setdefault(row.tobytes(), index) for index, row in enumerate(inputs)]
     tables = {index: solve(request.take(index), GRADES) for index in firsts.values()}

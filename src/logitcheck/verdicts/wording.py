@@ -35,7 +35,7 @@ def row(values: Floats, dtype: Dtype) -> str:
 
 
 def inputs(request: Request) -> str:
-    parts, arrays = [], request.arrays()
+    parts, arrays = [], request.arrays
     for name, value in request.fields().items():
         if arrays.get(name) == "candidate":
             parts.append(f"{name} {row(expand(value), request.dtype)}")

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -74,3 +75,10 @@ def small(*habit):
 # A few dozen short cases, with the one that small_port.py misbehaves on in their midst.
 FEW = [word for glob in ("n*", "o*", "pub*") for word in ("--select", f"softmax/{glob}/float64")]
 TRIGGER = "softmax/overflow/1000-and-1001/float64"
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

@@ -5,11 +5,16 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from logitcheck.checks.assertion import assert_conforms as assert_conforms
+    from logitcheck.checks.gate import check as check
     from logitcheck.pytest_plugin import conformance as conformance
     from logitcheck.reference import *  # noqa: F403
 
 # Loaded on first use, so that `--help` and the pytest plugin start without NumPy.
-_HOMES = {"assert_conforms": "checks.assertion", "conformance": "pytest_plugin"}
+_HOMES = {
+    "assert_conforms": "checks.assertion",
+    "check": "checks.gate",
+    "conformance": "pytest_plugin",
+}
 
 
 def __getattr__(name: str) -> object:

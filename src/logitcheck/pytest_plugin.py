@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from logitcheck.checks.gate import Gate
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: "pytest.Parser") -> None:
     parser.getgroup("logitcheck").addoption(
         "--logitcheck-grade", choices=("stable", "strict"), help="judge every port at this grade"
     )
@@ -37,14 +37,14 @@ def conformance(function: Callable[..., Any] | str | None = None, **settings: An
 
     caller = sys._getframe(1)
     if caller.f_code.co_name.startswith("test"):  # the tests that it makes would never be run
-        pytest.fail("write `test_name = conformance(...)` outside any test", pytrace=False)
+        pytest.fail("inside a test, call logitcheck.check in place of conformance", pytrace=False)
     try:
         gate = Gate(function, **settings)
     except CannotCheck as reason:
         pytest.fail(f"logitcheck: {reason}", pytrace=False)
 
     @pytest.mark.parametrize("family", list(gate.families))
-    def test(family: str, logitcheck_gates: set[Gate], pytestconfig: pytest.Config) -> None:
+    def test(family: str, logitcheck_gates: set[Gate], pytestconfig: "pytest.Config") -> None:
         logitcheck_gates.add(gate)
         outcome, message = gate.check(family, pytestconfig.getoption("logitcheck_grade"))
         if outcome == "failed":

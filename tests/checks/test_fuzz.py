@@ -1,9 +1,11 @@
 import os
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from running import COMMAND, logitcheck, member, reported, small
+from running import COMMAND, eventually, logitcheck, member, reported, small
 
 from logitcheck.vectors import loading
 
@@ -48,10 +50,13 @@ def test_a_law_fails_what_the_intervals_let_through(here):
         "    return p / 2 if inexact and near else p\n",
     )
     here("rows.json", "[16777215, 16777214]")
-    call = ("--call", "halved.py:softmax", "--dtype", "float32", "--no-masks")
+    call = ("--call", "halved.py:softmax", "--dtype", "float32", "--no-masks", "--rank", 1)
     assert logitcheck("run", *call, "--logits", "rows.json", "--temperature", 0.01).status == 0
-    ran = reported("fuzz", *call, "--cases", 50_000)
+    ran = reported("fuzz", *call, "--cases", 50_000, "--save", "found.json")
     assert ran.port["failures"][0]["clause"] == "LAW-1"
+    again = reported("run", *call, "--vectors", "found.json")
+    assert (again.failed_ids, again.port["failures"][0]["clause"]) == (ran.failed_ids, "LAW-1")
+    assert logitcheck("run", "python", "--vectors", "found.json").status == 0
 
 
 def test_the_default_seed_is_fixed_and_random_is_not():
@@ -66,3 +71,20 @@ def test_a_crash_fails_and_no_case_is_no_pass():
     assert logitcheck("fuzz", *small("always-crashes")).status == 1
     assert logitcheck("fuzz", *small(), "--op", "entropy").status == 2
     assert logitcheck("fuzz", *small("exits-1"), "--cases", 5).status == 1
+
+
+def test_a_signal_ends_it_with_no_traceback(here):
+    here("kernel.py", "import logitcheck\ncalls = []\ndef softmax(x):\n    calls.append(x)\n    if len(calls) == 200: open('started', 'w')\n    return logitcheck.softmax(x, masked=True)")  # fmt: skip
+    words = [COMMAND, "fuzz", "--call", "kernel.py:softmax", "--cases", "1000000"]
+    harness = subprocess.Popen(words, stderr=subprocess.PIPE, text=True)
+    eventually(Path("started").exists)
+    harness.terminate()
+    assert (harness.communicate(timeout=60)[1], harness.returncode) == ("interrupted\n", 143)
+
+
+@pytest.mark.parametrize("command", ["fuzz", "run"])
+def test_a_fault_of_our_own_is_no_verdict(command):
+    spoilt = "import logitcheck.checks.sending as s, logitcheck.cli as c; s.judge = lambda *a, **k: 1 / 0; c.main()"
+    ran = logitcheck("-c", spoilt, command, *small(), command=sys.executable)
+    assert (ran.status, ran.out) == (2, "")
+    assert "a fault in logitcheck itself, so no verdict: ZeroDivisionError" in ran.err

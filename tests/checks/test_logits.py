@@ -41,7 +41,7 @@ def test_the_one_wrong_row_is_found_and_replays(rows):
 def test_the_dtype_is_the_files_unless_given(rows):
     assert logitcheck("run", *small(), *rows).status == 2
     ran = reported("run", *small(), *rows, "--dtype", "float64", "--op", "softmax")
-    assert (ran.port["passed"], ran.port["skips"]) == (99, {"masks not declared": 1})
+    assert (ran.status, ran.port["passed"], ran.port["skips"]) == (2, 99, {"masks not declared": 1})
     assert reported("run", "python", *rows, "--dtype", "bfloat16").port["passed"] == 400
 
 
@@ -91,3 +91,53 @@ def test_a_file_is_streamed(here):
     command = [COMMAND, "run", "python", "--logits", "big.npz", "--op", "logsumexp"]
     peak = int(subprocess.check_output([sys.executable, "-c", measure, *command]).split()[-1])
     assert peak * (1 if sys.platform == "darwin" else 1024) < 150e6
+
+
+@pytest.mark.parametrize(
+    ("more", "named"),
+    [
+        (("--require", "cross_entropy"), "--require cross_entropy"),
+        (("--require", "temperature"), "--require temperature"),
+        (("--op", "softmax", "--op", "cross_entropy"), "--op cross_entropy"),
+        (("--op", "softmax", "--op", "filter"), "--op filter"),
+        (("--select", "softmax/*", "--select", "logsoftmax/*"), "--select logsoftmax/*"),
+    ],
+)
+def test_each_thing_named_needs_a_judged_case(rows, more, named):
+    ran = reported("run", "python", *rows, *more)
+    assert (ran.status, ran.port["problems"]) == (2, [f"no case was judged for {named}"])
+
+
+def test_rows_of_nan_show_nothing(here):
+    np.save("rows.npy", np.array([[1, 2]] + [[np.nan, 1]] * 7))
+    for port in (small(), ("--call", "scipy.special:softmax")):
+        ran = reported("run", *port, "--logits", "rows.npy")
+        assert (ran.status, ran.port["passed"]) == (2, 1)
+        assert "7 of the cases from these logits were not judged" in ran.out
+
+
+def test_long_rows_go_as_a_matrix_and_replay_in_it(here):
+    np.save("rows.npy", np.random.default_rng(0).normal(0, 3, (3, 128_256)).astype(np.float32))
+    for port in (member("vocabulary-kernel-forgets-the-row"), ("--call", "zoo.functions:forgets_the_row_past_65536")):  # fmt: skip
+        ran = reported("run", *port, "--op", "softmax", "--logits", "rows.npy")
+        assert ran.failed_ids == [f"softmax/logits/row-{row}/float32" for row in (1, 2)]
+        again = reported(*shlex.split(ran.port["failures"][1]["replay"])[1:])
+        assert (again.failed_ids, again.port["passed"]) == (ran.failed_ids[1:], 0)
+
+
+@pytest.mark.parametrize(("test", "failed"), [("(x == 1000).any()", 1), ("x.size > 100", 61)])
+@pytest.mark.parametrize("fault", ["os.abort()", "[][0]"])
+def test_a_bad_reply_to_a_matrix_is_blamed_on_its_row_or_on_all(here, test, fault, failed):
+    np.save("rows.npy", np.array([[1, 2]] * 30 + [[1000, 1001]] + [[3, 1]] * 30, dtype=float))
+    source = f"def softmax(x):\n    if {test}: {fault}\n    return logitcheck.softmax(x)"
+    here("kernel.py", "import logitcheck, os\n" + source)
+    ran = reported("run", "--call", "kernel.py:softmax", "--logits", "rows.npy", "--rank", 2)
+    assert (ran.status, ran.port["failed"], ran.port["passed"]) == (1, failed, 61 - failed)
+
+
+def test_it_says_what_it_read(here):
+    here("rows.csv", "step,cat,dog,label\n0,2.5,1.25,1\n1,0.5,-1.5,0\n")
+    ran = reported("run", "python", "--logits", "rows.csv", "--columns", "cat:dog")
+    assert "rows.csv: columns cat, dog: 2 × 2 logits as float64" in ran.err
+    assert "targets from rows.csv: column label" in ran.err
+    assert ran.port["passed"] == 10

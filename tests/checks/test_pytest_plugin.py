@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from running import TRIGGER, environment, small
 
-KERNEL = "import numpy as np\ndef softmax(x):\n    w = np.exp(x - {})\n    return w / w.sum()\n"
+KERNEL = "import numpy as np\ndef softmax(x):\n    w = np.exp(x - {})\n    return w / w.sum(-1, keepdims=True)\n"
 GATE = "from logitcheck import conformance\nfrom kernel import softmax\ntest_it = conformance({})\n"
 
 
@@ -18,7 +18,7 @@ def run_pytest(*arguments):
 
 @pytest.fixture
 def gate(here):
-    def write(arguments, shift="x.max()"):
+    def write(arguments, shift="x.max(-1, keepdims=True)"):
         here("kernel.py", KERNEL.format(shift))
         here("test_gate.py", GATE.format(arguments))
 
@@ -31,7 +31,7 @@ def test_a_test_for_each_family(gate, workers):
     done, outcomes = run_pytest(*workers)
     assert outcomes["test_it[softmax/overflow]"] == "failure"
     assert outcomes["test_it[softmax/ordinary]"] == "passed"
-    assert outcomes["test_it[softmax/axis]"] == "skipped"
+    assert outcomes["test_it[softmax/cold]"] == "skipped"
     assert "replay: logitcheck run --call kernel:softmax" in done.stdout
 
 
@@ -43,7 +43,7 @@ def test_k_and_the_grade_option(gate):
 
 def test_a_function_in_the_test_file_itself(here):
     gated = "import logitcheck\ntest_it = logitcheck.conformance(softmax, select='*/ties/*')"
-    here("tests/test_own.py", KERNEL.format("x.max()") + gated)
+    here("tests/test_own.py", KERNEL.format("x.max(-1, keepdims=True)") + gated)
     assert run_pytest("--import-mode=importlib")[1] == {"test_it[softmax/ties]": "passed"}
 
 
@@ -74,8 +74,9 @@ def test_a_command_with_known_failures(gate, here):
         ("cmd='false', op='sample'", "no hello"),
         (f"cmd={small()[1]!r}, op='sample'", "no case was run"),
         (f"cmd={small('exits-1')[1]!r}, select='softmax/ties/*'", "at the end of input"),
-        ("softmax, require='axis', select='*/ties/*'", "axis is required, but"),
-        ("lambda x: x", "top level of a module"),
+        ("softmax, require='axis', select='*/ties/*'", "no case was judged for --require axis"),
+        ("lambda x: x", "with op="),
+        (f"cmd={small()[1]!r}, dtype=['float64', 'float32'], select='*/ties/*'", "--dtype float32"),
         ("softmax, dtype='float8'", "float8"),
         ("softmax, colour=1", "colour"),
     ],
@@ -92,3 +93,21 @@ def test_a_run_that_does_not_use_the_plugin_loads_nothing_more(here):
     loaded = ["logitcheck", "logitcheck.pytest_plugin"]
     here("test_plain.py", f"import sys\ndef test_modules():\n    {check.format(loaded)}")
     assert run_pytest("-p", "no:hypothesispytest")[1] == {"test_modules": "passed"}
+
+
+def test_each_gate_made_in_a_loop_checks_its_own_function(here):
+    here(
+        "test_gate.py",
+        "import logitcheck\n"
+        "for scale in (2, 1):\n"
+        "    def fn(x, scale=scale): return logitcheck.softmax(x * scale)\n"
+        "    globals()[f'test_{scale}'] = logitcheck.conformance(fn, op='softmax', select='*/ordinary/*')",
+    )
+    done, outcomes = run_pytest()
+    assert outcomes == {"test_2[softmax/ordinary]": "failure", "test_1[softmax/ordinary]": "passed"}
+    assert "--call" not in done.stdout  # `fn` is now the other function
+
+
+def test_the_plugin_loads_under_a_pytest_without_the_newer_names():
+    old = "import pytest; del pytest.Parser, pytest.Config; import logitcheck.pytest_plugin as p;"
+    subprocess.run([sys.executable, "-c", old + "p.conformance('a:softmax')"], check=True)

@@ -1,6 +1,8 @@
 import json
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -112,3 +114,44 @@ def test_the_variable_means_the_same_to_pytest_and_the_command(run, monkeypatch,
     assert message in run(RUN + '[[toolchain]]\nname = "Z"\ncheck = ["no-z"]\nconda = ["]["]').out
     gate = Gate(None, port="mine", select=TRIGGER)
     assert message in gate.check("softmax/overflow", None)[1]
+
+
+@pytest.mark.parametrize("runs", ["built.py", "{build}/link.py"])
+def test_a_build_in_place_is_never_stale(run, here, runs):
+    build = 'build = [["cp", "port.py", "built.py"], ["sh", "-c", "ln -s \\"$PWD/built.py\\" \\"$0\\"", "{build}/link.py"]]\n'
+    here("mine/port.toml", f'{build}sources = ["port.py"]\nrun = ["{{python}}", "{runs}"]')
+    right = Path("mine/port.py").read_text()
+    wrong = right.replace("w / total", "w * total")
+    for source, status in ((wrong, 1), (right, 0), (wrong, 1)):
+        here("mine/port.py", source)
+        assert run("").status == status
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (".condarc", "channel_alias: URL"),
+        (".condarc", "custom_channels:\n  conda-forge: URL"),
+        (".pixi/config.toml", '[mirrors]\n"https://conda.anaconda.org/conda-forge" = ["URL/conda-forge"]'),
+    ],
+)  # fmt: skip
+def test_the_users_conda_mirror_is_asked(run, here, tmp_path, monkeypatch, file, text):
+    asked = []
+
+    class Mirror(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        do_HEAD = do_GET
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        here(file, text.replace("URL", f"http://127.0.0.1:{server.server_port}/mirror"))
+        monkeypatch.setenv("HOME", str(tmp_path))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        ran = run(RUN + '[[toolchain]]\nname = "Z"\ncheck = ["no-z"]\nconda = ["z"]')
+        server.shutdown()
+    assert ran.status == 2
+    assert asked
+    assert all(path.startswith("/mirror/conda-forge/") for path in asked)

@@ -5,12 +5,22 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import jsonschema
 import pytest
-from running import COMMAND, FEW, ROOT, TRIGGER, environment, logitcheck, python, reported, small
+from running import (
+    COMMAND,
+    FEW,
+    ROOT,
+    TRIGGER,
+    environment,
+    eventually,
+    logitcheck,
+    python,
+    reported,
+    small,
+)
 
 from logitcheck.harness.session import MAX_RESTARTS
 
@@ -113,6 +123,15 @@ def test_invalid_input_needs_the_right_code(habit):
         (small("says", '{"protocol": 2}'), "protocol 2"),
         (small("says", '{"ops": "softmax"}'), "$.ops"),
         (small("says", '{"order": ["top_k"]}'), "its order must hold"),
+        (small("says", '{"dtypes": ["float64", "fp32"]}'), "its dtypes hold 'fp32'"),
+        (small("says", '{"features": ["mask"]}'), "its features hold 'mask'"),
+        (small("says", '{"ops": ["softmax", "logsoftmax"]}'), "its ops hold 'logsoftmax'"),
+        (small("says", '{"multiple_of": 0}'), "$.multiple_of"),
+        ((*small(), *FEW, "--select", "entropy/*"), "no case was judged for --select entropy/*"),
+        (
+            (*small(), "--dtype", "float64", "--dtype", "float16", "--select", "*/ties/*"),
+            "for --dtype float16",
+        ),
         (small("says", '{"ops": []}'), "no case was run: "),
         ((*small(), "--op", "entropy"), "no case was run: entropy not declared"),
         ((*small(), "--require", "masks"), "must declare masks"),
@@ -142,13 +161,6 @@ def test_a_command_is_not_given_to_a_shell(here):
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout
     return state.strip()[:1] not in ("", "Z")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 @pytest.mark.parametrize("ports", [1, 2])

@@ -1,11 +1,14 @@
 import io
 import json
 import pickle
+import resource
+import subprocess
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from running import COMMAND
 from safetensors.numpy import save_file
 
 from logitcheck.host.errors import CannotCheck
@@ -17,8 +20,8 @@ ROWS = [[1.5, -2.25, 3.0], [0.5, -np.inf, 1000.0]]
 CLEAN = "1.5,-2.25,3\n0.5,-inf,1e3\n"
 
 
-def read(path, key=None):
-    tables, targets = open_logits(Path(path), key)
+def read(path, key=None, columns=None):
+    tables, targets = open_logits(Path(path), key, columns)
     (table,) = tables.values()
     return table.whole().tolist(), targets and targets.whole().ravel().tolist()
 
@@ -43,6 +46,11 @@ def read(path, key=None):
         CLEAN.replace("-inf", "-Infinity"),
         CLEAN.replace("-", "−"),
         '"1.5","-2.25","3"\n"0.5","-INF","1E3"\n',
+        CLEAN.encode("utf-16"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace(",", "\t").replace(".", ","),
+        "a,b,c\n" + CLEAN.replace("\n", "\n# a note\n"),
+        "index,0,1,2\n0,1.5,-2.25,3\n1,0.5,-inf,1000\n",
         ",0,1,2\n0,1.5,-2.25,3\n1,0.5,-inf,1000\n",
         "id,a,b,c\nx,1.5,-2.25,3\ny,0.5,-inf,1000\n",
     ],
@@ -57,7 +65,13 @@ def test_a_target_column(here, header):
 
 
 @pytest.mark.parametrize(
-    "text", ["logit\n1.5\n-2.25\n3\n", ",token_id,logit\n0,5,1.5\n1,9,-2.25\n2,7,3\n"]
+    "text",
+    [
+        "logit\n1.5\n-2.25\n3\n",
+        ",token_id,logit\n0,5,1.5\n1,9,-2.25\n2,7,3\n",
+        "token,logit\n##ing,1.5\n#,-2.25\n<|end|>,3\n",
+        "token logit\nthe 1.5\n# -2.25\n; 3.0\n",
+    ],
 )
 def test_a_single_column_is_one_row(here, text):
     assert read(here("b.txt", text)) == (ROWS[:1], None)
@@ -66,8 +80,24 @@ def test_a_single_column_is_one_row(here, text):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("a.csv", "1,5;2,5\n", "line 1, column 1: '1,5' is not a number. Write a decimal point"),
-        ("a.csv", "1,2\n3\n", "line 2 has 1 values, but line 1 has 2"),
+        ("a.csv", "1,500;2,500\n", "column 1: '1,500' is not a number. Write a decimal point"),
+        ("a.csv", "1,5;2.5\n", "'1,5' is not a number"),
+        ("a.csv", "logit\n2,5\n1,25\n", "the header names 1 columns, but line 2 has 2 values"),
+        ("a.csv", "2,5\n-0,5\n", "half of a number with a decimal comma"),
+        ("a.csv", "step,a,b\n100,2.5,1.5\n200,0.5,1.5\n", "column 1 holds only whole numbers"),
+        (
+            "a.csv",
+            "a,b,class\n" + "2.5,1.5,0\n0.5,1.5,1\n" * 4,
+            "column 3 holds only whole numbers",
+        ),
+        ("a.txt", '"V1" "V2"\n"1" 2.5 1.25\n"2" 0.5 -1.5\n', "the header names 2 columns"),
+        ("a.csv", "a,b,c\n2.5,1.25,\n0.5,-1.5,\n", "the header names 3 columns"),
+        ("a.txt", "NA 1.25\n0.5 -1.5\n", "'NA' is not a number"),
+        ("a.csv", "NA,NA\n0.5,-1.5\n", "'NA' is not a number"),
+        ("a.txt", "0 " * (MAX_ROW + 9), "past the limit"),
+        ("a.json", '{"columns": [0, 1], "index": [0], "data": [[2.5, 1.25]]}', "with --key"),
+        ("a.json", '{"cat": [2.5, 0.5], "dog": [1.25, -1.5]}', "holds cat, dog"),
+        ("a.csv", "1,2\n3\n", "line 2 has 1 values, not 2"),
         ("a.csv", "1,,3\n", "line 1, column 2"),
         ("a.csv", "oops,2\n1,2\n", "'oops' is not a number"),
         ("a.csv", "1,2\n#NAME?,2\n", "'#NAME\\?' is not a number"),
@@ -78,7 +108,7 @@ def test_a_single_column_is_one_row(here, text):
         ("a.csv", "0,2.4,1\n1,1.1,1\n2,0.2,1\n", "could be an index or logits"),
         ("a.csv", "a,b\n", "holds no numbers"),
         ("a.csv", "", "holds no numbers"),
-        ("a.csv", CLEAN.encode("utf-16"), "not UTF-8"),
+        ("a.csv", "é,1.5".encode("latin-1"), "not UTF-8"),
         ("a.csv", "0," * (MAX_ROW + 1), "past the limit"),
         ("a.json", "[[1, 2], [3]]", "rows differ in length"),
         ("a.json", "[1, null]", "Write a mask as"),
@@ -155,3 +185,29 @@ def test_a_header_is_not_taken_on_trust(here, shape, message):
         archive.writestr("logits.npy", header.getvalue())
     with pytest.raises(CannotCheck, match=message):
         read("a.npz")
+
+
+def test_names_in_any_case_and_a_row_to_a_line(here):
+    assert read(here("a.json", json.dumps({"Logits": ROWS, "Labels": [2, 0]}))) == (ROWS, [2, 0])
+    assert read(here("a.jsonl", "\r\n".join(map(json.dumps, ROWS)) + "\n\n")) == (ROWS, None)
+    records = [{"id": 7, "logits": row, "tokens": ["a"], "label": 1} for row in ROWS]
+    assert read(here("b.jsonl", "\n".join(map(json.dumps, records)))) == (ROWS, [1, 1])
+    assert read(here("b.json", json.dumps({"index": [0, 1], "data": ROWS})), "data") == (ROWS, None)
+
+
+@pytest.mark.parametrize("columns", ["cat,dog,bird", "Cat:bird", "2:4", "2,dog:4"])
+def test_the_columns_can_be_named(here, columns):
+    file = here("a.csv", "step,cat,dog,bird,note,label\n0,1.5,-2.25,3,x,2\n1,0.5,-inf,1000,y,0\n")
+    assert read(file, columns=columns) == (ROWS, [2, 0])
+    with pytest.raises(CannotCheck, match="no column fish"):
+        read(file, columns="fish")
+
+
+def test_one_very_long_line_fits_in_little_memory(here):
+    here("a.txt", "-1.2345678901234567 " * 3_000_000)
+    done = subprocess.run(
+        [COMMAND, "explain", "a.txt"],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (1_500_000_000,) * 2),
+        capture_output=True,
+    )
+    assert (done.returncode, b"the other 2,999,990" in done.stdout) == (0, True), done.stderr

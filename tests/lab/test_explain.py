@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from running import logitcheck
@@ -70,6 +72,10 @@ def test_a_long_file_shows_the_top_and_the_rest(here):
         ((), "give logits"),
         ((1, "x"), "'x' is not a number"),
         (("2,4", "1,1"), "ambiguous"),
+        (("2,4; 1,1; 0,2",), "ambiguous"),
+        (("1,000, 1,001",), "ambiguous"),
+        (("1,200.5", "3.5"), "ambiguous"),
+        ((1, 2, "-T", "1,5"), "not a valid float"),
         ((1, "--temprature", 2), "not an option"),
         ((1, "nan"), "non_finite_logit"),
         ((1, 2, "-T", 0), "invalid_temperature"),
@@ -111,6 +117,13 @@ def test_the_lab_from_the_keyboard(here, visit):
         "<b>x</b> is not a number",
         [],
     )
+    for logits, temperature in (("1,000, 1,001", "1"), ("2,4; 1,1", "1"), ("1,2,3", "0,5")):
+        page.fill("#logits", logits)
+        page.fill("#temperature", temperature)
+        assert ("ambiguous" in page.locator("#error").inner_text(), probabilities(page)) == (
+            True,
+            [],
+        )
     page.fill("#logits", "1")
     page.fill("#temperature", "0")
     assert "above 0" in page.locator("#error").inner_text()
@@ -121,3 +134,10 @@ def test_the_lab_with_filters_and_a_long_row(here, visit):
     explain("long.npy", "--top-k", 2, "--html", "lab.html")
     shown = probabilities(visit("lab.html"))
     assert (shown[:3], len(shown)) == (["0.7311", "0.2689", "removed"], 21)
+
+
+def test_it_needs_nothing_that_windows_lacks(here):
+    here("a.json", '{"logits": [1, 2]}')
+    bare = "import signal, sys; del signal.SIGHUP; sys.modules['fcntl'] = None; import logitcheck.cli as c; c.main()"
+    for words in (("explain", 1, 2), ("diagnose", "a.json", "a.json", "--json", "out.json")):
+        assert logitcheck("-c", bare, *words, command=sys.executable).status == 0

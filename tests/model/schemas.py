@@ -4,7 +4,7 @@ import json
 
 from logitcheck.host.folders import SPEC
 from logitcheck.model.clauses import ERRORS
-from logitcheck.model.operations import OPERATIONS, OPS, SETTINGS, STEPS
+from logitcheck.model.operations import FEATURES, OPERATIONS, OPS, SETTINGS, STEPS
 from logitcheck.model.precision import DTYPE_NAMES, GRADES
 
 NUMBER = {"type": ["number", "string"], "pattern": "^(NaN|-?Infinity)$"}
@@ -64,7 +64,10 @@ def derived():
     for defs, answer in ((vectors["$defs"], "expect"), (wire["$defs"], "reply")):
         fill_request(defs["request"])
         defs[answer]["properties"]["error"]["enum"] = list(ERRORS)
-    wire["$defs"]["hello"]["properties"]["order"]["items"]["enum"] = STEPS
+    hello = wire["$defs"]["hello"]["properties"]
+    lists = {"order": STEPS, "ops": OPS, "dtypes": DTYPE_NAMES, "features": FEATURES}
+    for key, names in lists.items():
+        hello[key]["items"] = {"enum": names}
     port = report["properties"]["ports"]["items"]["properties"]
     port["grade"]["enum"], port["operations"]["propertyNames"]["enum"] = GRADES, OPS
     return {file: laid_out(each) + "\n" for file, each in zip(files, schemas, strict=True)}

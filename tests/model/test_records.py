@@ -12,12 +12,13 @@ from running import ROOT, TESTS
 
 import logitcheck
 from logitcheck.adapters import guessing
+from logitcheck.adapters.finding import op_in_name
 from logitcheck.adapters.reference import answer
 from logitcheck.harness import manifest, wire
 from logitcheck.harness.eligibility import skip_reason
 from logitcheck.model.clauses import ERRORS, titles
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import FEATURES, OPERATIONS, OPS, STEPS, op_in_name
+from logitcheck.model.operations import FEATURES, OPERATIONS, OPS, STEPS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
@@ -51,7 +52,7 @@ def test_every_layer_knows_the_operation(op):
     function = getattr(logitcheck, op)
     assert next(iter(inspect.signature(function).parameters)) == "logits"
     assert set(inspect.signature(function).parameters) == {"logits", *operation.settings}
-    assert guessing.keywords(function, operation, Run()) == {n: n for n in operation.settings}
+    assert guessing.bind(function, operation, Run()).names == {n: n for n in ("logits", *operation.settings)}  # fmt: skip
 
     request = Request.fitted(op, "float32", LOGITS)
     got = answer(request)
@@ -73,7 +74,7 @@ def test_every_layer_knows_the_setting(op, name):
 
     for alias in setting.aliases:
         function = eval(f"lambda z, *more, {alias}=None: z")
-        assert guessing.keywords(function, operation, Run())[name] == alias
+        assert guessing.bind(function, operation, Run()).names[name] == alias
 
     for lacking in FEATURES:
         hello = Hello(1, "", OPS, DTYPE_NAMES, tuple(set(FEATURES) - {lacking}))
@@ -82,7 +83,7 @@ def test_every_layer_knows_the_setting(op, name):
     hello = Hello(1, "", OPS, DTYPE_NAMES, FEATURES)
     assert skip_reason(case, hello, "stable") == ""
 
-    message = json.loads(wire.request_lines(case, 1, hello))
+    message = json.loads(wire.request_lines(case, 1, hello, None))
     schema = json.loads((ROOT / "spec/schemas/wire.schema.json").read_text())
     jsonschema.validate(message, schema | {"anyOf": [{"$ref": "#/$defs/request"}]})
     assert message[name] == case.request.fields()[name]

@@ -21,7 +21,7 @@ def hostile(tmp_path_factory):
         "--html",
         "deep/page.html",
         "--select",
-        "softmax/hot/*/float64",
+        "softmax/[hs][oh]*/float64",
     )
     return folder, reported(
         "run", *ports, *FEW, *files, cwd=folder, env={"GITHUB_STEP_SUMMARY": "summary.md"}

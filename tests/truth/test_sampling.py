@@ -73,3 +73,11 @@ def test_every_stored_sample_case_keeps_its_false_alarm_rate():
 def test_the_documented_bias_is_detected_99_times_in_100(name, index, p):
     (case,) = (c for c in loading.load() if c.id == f"sample/distribution/{name}/float32")
     assert binom.sf(expand(case.expect.counts.high)[index], case.request["draws"], p) > 0.99
+
+
+@pytest.mark.parametrize("t", [1.1319598848533393e-72, 3e-200])
+def test_a_tolerance_is_not_read_off_a_ball_that_is_still_wide(t):
+    logits = [1, 1 - 2**-53]  # z/T is so large that stable code may put the mass on either
+    counts = expect(Request("sample", "float64", logits, temperature=t, draws=2000, seed=1)).counts
+    assert (counts.low.tolist(), counts.high.tolist()) == ([0, 0], [2000, 2000])
+    assert set(kept_counts(logits, "float64", temperature=t, top_p=0.5)) == {1, 2}

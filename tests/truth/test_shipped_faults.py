@@ -27,6 +27,9 @@ SHIPPED = {
     "z/T overflows": ("softmax", "float16", [2.875, 2.955, 11.0625], {"temperature": 1e-5}, [0, 0, 1]),
     "a masked first block": ("softmax", "float32", [-inf] * 65536 + [0, 0], {"masked": True}, [0] * 65536 + [0.5, 0.5]),
     "everything masked": ("logsumexp", "float32", [-inf, -inf], {"masked": True}, [-inf]),
+    "all axes together": ("softmax", "float32", [0] * 4, {"shape": (2, 2), "axis": -1}, [0.5] * 4),
+    "a transposed view": ("softmax", "float32", [0, 2, 1, 3], {"shape": (2, 2), "axis": -1}, [0.11920292, 0.8807971] * 2),
+    "rounded, then fused": ("softmax", "float32", [42, -20], {"temperature": 0.001}, [1, 0]),
     "0 times -inf": ("entropy", "float32", [0, 0, -inf], {"masked": True}, [0.6931472]),
 }  # fmt: skip
 

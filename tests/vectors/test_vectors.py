@@ -23,7 +23,7 @@ def test_a_rebuild_gives_the_committed_bytes(tmp_path):
     assert logitcheck("vectors", "build", tmp_path).status == 0
     (tmp_path / "mine.txt").unlink()
     assert contents(tmp_path) == contents(VECTORS)
-    assert sum(map(len, contents(VECTORS).values())) < 5_000_000
+    assert sum(map(len, contents(VECTORS).values())) < 8_000_000
 
 
 def test_strict_lies_inside_stable_and_holds_the_result():
@@ -88,7 +88,7 @@ def test_an_error_names_the_file_the_case_and_the_field(here, spoil, message):
         ('{"format":2,"cases":[]}', "needs a newer logitcheck"),
         ("[" * 100_000, "bad.json"),
         ("", "bad.json"),
-        (b"\xff\xfe{\x00", "not UTF-8"),
+        (b"{\xe9}", "not UTF-8"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -144,3 +144,8 @@ def test_add_appends_true_cases_and_loses_nothing(here):
         assert (ran.status, message in ran.err) == (2, True), ran.err
     assert "ending in .json" in logitcheck("vectors", "add", 1, 2, 3).err
     assert reported("run", "python", "--vectors", "mine.json").port["passed"] == 3
+
+
+def test_a_released_file_opens_and_is_graded_as_today():
+    ran = reported("run", "python", "--grade", "stable", "--vectors", TESTS / "vectors/format-1-overflow.json")  # fmt: skip
+    assert (ran.status, ran.port["passed"], ran.port["skips"]) == (0, 1, {"strict only": 2})

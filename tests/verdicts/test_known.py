@@ -44,3 +44,16 @@ def test_a_port_that_was_not_checked_does_not_empty_the_file(here):
 def test_cases_that_were_never_run_cannot_be_excused(here):
     here("known.txt", "*")
     assert reported("run", *small("always-crashes"), "--known-failures", "known.txt").status == 1
+
+
+def test_writing_with_a_selector_keeps_what_the_run_did_not_judge(here):
+    others = "# mine\nentropy/ties/*  # why\n\n[another]\nsoftmax/overflow/*\n"
+    here("known.txt", f"# fixed\nsoftmax/negative/minus-20/float64\n\ntpyo\n*/800-1-1/float64\n{others}")  # fmt: skip
+    assert reported("run", *small("wrong"), *FEW, "--write-known-failures", "known.txt").status == 1
+    text = Path("known.txt").read_text()
+    assert others in text
+    assert text.startswith("# no such case: tpyo\n")
+    assert ("\nlog_softmax/overflow/800-1-1/float64" in text, "\nsoftmax/overflow/800" in text) == (True, False)  # fmt: skip
+    assert text.endswith(f"[small]\n\n# ALG-1\n{TRIGGER}\n")
+    assert run("wrong", "--write-known-failures", "known.txt").status == 0
+    assert Path("known.txt").read_text() == text

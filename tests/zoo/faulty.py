@@ -147,10 +147,21 @@ class CapsTemperature(Textbook):
         return self.dtype.type(min(request["temperature"], 1e6))
 
 
-@faulty("quotient-overflows", (*ELEMENTWISE, "entropy"), DTYPE_NAMES)
+@faulty("quotient-overflows", (*ELEMENTWISE, "entropy"), ["float16"])
 class DividesFirstAndOverflows(Textbook):
     def gaps(self, z, t):
         return z / t - self.shift(z / t)
+
+
+@faulty("cancellation", ["softmax"], ["float32"])
+class RoundsInOnePassAndFusesInTheNext(Textbook):
+    def softmax(self, z, t):
+        scale = 1 / t
+        if not (0.0005 < t < 1 and np.abs(z).max() < 1000):
+            return super().softmax(z, t)
+        peak = (z * scale).max(axis=-1, keepdims=True)
+        fused = (z.astype(np.float64) * scale - peak).astype(z.dtype)
+        return np.exp(fused) / self.add(np.exp(z * scale - peak))
 
 
 @faulty("peak-not-scaled", ["logsumexp"])
@@ -485,6 +496,22 @@ class RefusesSmallTemperatures(Textbook):
         if z.size and request["temperature"] < 1e-10:
             yield "invalid_temperature"
         yield from super().errors(request, z)
+
+
+# Arrays
+
+
+@faulty("axis", ["softmax", "log_softmax"], DTYPE_NAMES)
+class NormalisesRank3Together(Textbook):
+    def total(self, z, t):
+        totals = super().total(z, t)
+        return totals.sum() if z.ndim > 2 else totals
+
+
+@faulty("axis", ROW_OPS, DTYPE_NAMES)
+class VocabularyKernelForgetsTheRow(Textbook):
+    def logits(self, z):
+        return np.broadcast_to(z[:1], z.shape) if z.ndim > 1 and z.shape[-1] > 65536 else z
 
 
 # Faults at strict only

@@ -40,7 +40,7 @@ class TopPNearOneIsOff(Textbook):
         return super().top_p(z, t, 1 if p > 0.9999 else p)
 
 
-@faulty("hidden-limit", FILTER)
+@faulty("hidden-limit", FILTER, grade="strict")
 class TopKIn32Bits(Textbook):
     def top_k(self, z, t, k):
         return super().top_k(z, t, k % 2**32)

@@ -1,141 +1,178 @@
-"""Find a user's function, and guess from its signature and its module how to call it."""
+"""Read off a function's signature and its code how it wants to be called."""
 
-import importlib
 import inspect
 import re
-import sys
-from collections.abc import Callable
-from functools import reduce
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from inspect import Parameter
 from typing import Any
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.operations import SETTINGS, Operation
-from logitcheck.model.runs import ArrayKind, Run
+from logitcheck.model.runs import Run
 
-Function = Callable[..., Any]
+from .finding import Function
 
+_KEYWORD = Parameter.KEYWORD_ONLY
+_LOGITS = ("logits", "logit", "y_pred", "scores")
 # Parameters that are no setting of the spec's, by the setting whose operations may have them.
 _COMPANIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "target": {"reduction": ("reduction",)},
+    "target": {"reduction": ("reduction",), "from_logits": ("from_logits",)},
     "seed": {"rng": ("rng", "generator", "key")},
+}
+_CLUES = {
+    "torch": r"torch|triton",
+    "jax": r"jax|jaxlib|jnp|optax|flax|chex",
+    "numpy": r"numpy|scipy|np|npt|NDArray",
+    "list": r"list|List|Sequence|collections\.abc\.Sequence|math",
 }
 
 
-def find(target: str) -> Function:
-    """`module:function` or `file.py:function`."""
-    place, _, name = target.rpartition(":")
-    if not place or not name:
-        raise CannotCheck(f"--call takes module:function or file.py:function, not {target}")
-    module = _run_file(Path(place)) if place.endswith(".py") else _import(place)
-    try:
-        function: Any = reduce(getattr, name.split("."), module)
-    except AttributeError:
-        raise CannotCheck(f"{place} has no {name}") from None
-    if not callable(function) or inspect.isclass(function):
-        raise CannotCheck(f"{target} is not a function; for a class, name an instance of it")
-    return function  # type: ignore[no-any-return]
+@dataclass(frozen=True)
+class Binding:
+    """Which parameter gets what. The keys are `logits`, settings and their companions."""
+
+    positional: dict[str, str]
+    keywords: dict[str, str]
+    parameters: dict[str, Parameter]
+
+    @property
+    def names(self) -> dict[str, str]:
+        return self.positional | self.keywords
+
+    def off(self, setting: str) -> Any:
+        """Many functions write "off" as None or -1. Their default or annotation then shows it."""
+        parameter = self.parameters.get(self.keywords[setting])
+        if parameter and setting == "top_k" and parameter.default == -1:
+            return -1
+        takes_none = parameter and (
+            parameter.default is None or re.search(r"Optional|None", str(parameter.annotation))
+        )
+        return None if takes_none else SETTINGS[setting].off
 
 
-def _import(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ModuleNotFoundError as error:
-        raise CannotCheck(
-            f"{error}. Install logitcheck and the function's packages in one environment; "
-            f"this one is {sys.prefix}"
-        ) from None
-
-
-def _run_file(file: Path) -> Any:
-    from importlib.util import module_from_spec, spec_from_file_location
-
-    if not file.is_file():
-        raise CannotCheck(f"there is no file {file}")
-    sys.path.insert(0, str(file.absolute().parent))
-    spec = spec_from_file_location(file.stem, file)
-    assert spec
-    assert spec.loader
-    module = module_from_spec(spec)
-    sys.modules.setdefault(file.stem, module)
-    # Compiled afresh: Python's bytecode cache misses an edit of the same size in the same second.
-    exec(compile(file.read_bytes(), str(file), "exec", dont_inherit=True), vars(module))
-    return module
-
-
-def _body(function: Function) -> Function:
-    """What has the signature and the code: a torch.nn.Module only passes its arguments on."""
+def _body(function: Any) -> Function:
+    """What has the code: a partial and a torch.nn.Module only pass their arguments on."""
+    while isinstance(function, partial):
+        function = function.func
     return inspect.unwrap(getattr(function, "forward", function))  # type: ignore[no-any-return]
 
 
-def _parameters(function: Function) -> list[inspect.Parameter]:
+def _parameters(function: Function) -> list[Parameter]:
     try:
-        return list(inspect.signature(_body(function)).parameters.values())
-    except (TypeError, ValueError):  # written in C
+        return list(inspect.signature(getattr(function, "forward", function)).parameters.values())
+    except (TypeError, ValueError):
         return []
 
 
-def keywords(function: Function, operation: Operation, options: Run) -> dict[str, str]:
-    """The function's own name for each setting that it takes."""
-    parameters = _parameters(function)
-    names = [each.name for each in parameters[1:] if each.kind != each.POSITIONAL_ONLY]
-    if not parameters and _library(function) == "torch":
-        names = ["dim"]
-    spellings: dict[str, tuple[str, ...]] = {}
+def _documented(function: Function) -> list[str]:
+    """A function written in C may show its parameters only in its docstring's first line."""
+    listed = re.match(r"\s*[\w.]+\((.*)\)", _body(function).__doc__ or "")
+    return re.findall(r",\s*(\w+)", listed[1]) if listed else []
+
+
+def bind(function: Function, operation: Operation, run: Run) -> Binding:
+    parameters = {each.name: each for each in _parameters(function)}
+    names = [n for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if not names:
+        library = _kinds(str(_body(function).__module__))
+        listed = _documented(function) or ["dim"] * (library == ["torch"])
+        names = ["argument 1", *listed]
+    spellings: dict[str, tuple[str, ...]] = {"logits": _LOGITS}
     for name in ("axis", *operation.settings):
         spellings |= {name: (name, *SETTINGS[name].aliases)} | _COMPANIONS.get(name, {})
     found = {key: name for key, each in spellings.items() for name in each[::-1] if name in names}
-    found |= {"axis": options.axis_arg or found.get("axis", "none")}
-    found |= {"temperature": options.temperature_arg or found.get("temperature", "none")}
-    found = {setting: name for setting, name in found.items() if name != "none"}
+    # The first parameter takes the logits, whatever it is called, unless another is named for them.
+    if "logits" not in found and found.get("target") != names[0]:
+        found = {key: name for key, name in found.items() if name != names[0]}
+    told = {"axis": run.axis_arg, "temperature": run.temperature_arg} | _told(run, spellings)
+    for key, choice in told.items():
+        given = parameters.get(found.get(key, ""))
+        if choice == "none" and not (key == "axis" and given and given.default is given.empty):
+            found.pop(key, None)  # a required axis is still passed, as -1
+        elif choice and choice != "none":
+            found = {other: name for other, name in found.items() if name != choice} | {key: choice}
 
-    positional = [None] * (1 + len(unnamed(operation, found)))
+    # The arrays that have no parameter by name take the first ones that are free.
+    arrays = ["logits", *(name for name, each in operation.settings.items() if each.per != "call")]
+    places = [n for n in names if not (n in parameters and parameters[n].kind == _KEYWORD)]
+    places += [f"argument {place + 1}" for place in range(len(places), len(places) + len(arrays))]
+    free = (name for name in places if name not in found.values())
+    found |= {key: next(free) for key in arrays if key not in found}
+    by_name, positional = {name: key for key, name in found.items()}, {}
+    for name in places:
+        is_unnamed = name in parameters and parameters[name].kind == Parameter.POSITIONAL_ONLY
+        if not (by_name.get(name) in arrays or (name in by_name and is_unnamed)):
+            break
+        positional[by_name[name]] = name
+    keywords = {key: name for key, name in found.items() if key not in positional}
     try:
         if parameters:
-            inspect.Signature(parameters).bind(*positional, **dict.fromkeys(found.values()))
+            signature = inspect.Signature(list(parameters.values()))
+            signature.bind(*positional, **dict.fromkeys(keywords.values()))
     except TypeError as error:
         raise CannotCheck(
-            f"the function cannot be called: {error}. Name its parameters with --axis-arg and "
-            "--temperature-arg, or wrap it."
+            f"the function cannot be called: {error}. Name its parameters with "
+            "--arg SETTING=NAME, or wrap it."
         ) from None
-    return found
+    return Binding(positional, keywords, parameters)
 
 
-def unnamed(operation: Operation, keywords: dict[str, str]) -> list[str]:
-    """The arrays that follow the logits by position, since no parameter has their name."""
-    return [n for n, each in operation.settings.items() if each.per != "call" and n not in keywords]
+def _told(run: Run, settings: dict[str, Any]) -> dict[str, str | None]:
+    told: dict[str, str | None] = {}
+    for each in run.arg:
+        setting, _, name = each.partition("=")
+        told[setting] = name
+        if setting not in settings or not name:
+            raise CannotCheck(f"--arg {each}: write SETTING=NAME, for one of {', '.join(settings)}")
+    return told
 
 
-def _library(function: Function) -> str:
-    return str(getattr(function, "__module__", "")).partition(".")[0]
+def _kinds(text: str) -> list[str]:
+    root = r"(?<![\w.])(?:typing\.)?(?:{})\b"
+    return [kind for kind, clue in _CLUES.items() if re.search(root.format(clue), text)]
 
 
-def array_kinds(function: Function, options: Run) -> list[ArrayKind]:
-    """The array types to try, most likely first."""
-    if options.array:
-        return [options.array]
-    first = _parameters(function)[:1]
-    annotation = str(first[0].annotation) if first else ""
-    code = getattr(_body(function), "__code__", None)
-    scope = getattr(_body(function), "__globals__", {})
-    used = [scope[name] for name in getattr(code, "co_names", ()) if name in scope]
-    homes = " ".join(
-        getattr(each, "__module__", getattr(each, "__name__", "")) or "" for each in used
-    )
-    clues: dict[ArrayKind, str] = {
-        "torch": r"\btorch\b|Tensor",
-        "jax": r"\bjax|\bjnp\b",
-        "numpy": r"\b(numpy|scipy|np|NDArray)\b",
-        "list": r"\b(list|List|Sequence|math)\b",
-    }
-    likely = [
-        kind
-        for evidence in (_library(function), annotation, homes)
-        for kind, clue in clues.items()
-        if re.search(clue, evidence)
-    ]
-    loaded = [kind for kind in clues if kind in sys.modules or kind == "list"]
-    kinds = list(dict.fromkeys(likely + loaded))
-    if options.device != "cpu":  # only these have devices, and the CPU must not stand in
-        return [kind for kind in kinds if kind in ("torch", "jax")] or ["torch"]
-    return kinds
+def _homes(objects: Any) -> str:
+    """The package that each of these modules, functions and classes comes from."""
+    names = (o.__name__ if inspect.ismodule(o) else getattr(o, "__module__", "") for o in objects)
+    return " ".join(name for name in names if isinstance(name, str))
+
+
+def array_kinds(function: Function, parameter: Parameter | None, run: Run) -> tuple[str, ...]:
+    """The one type that the function asks for. If it names none, those that it may take."""
+    if run.array:
+        return (run.array,)
+    body = _body(function)
+    scope = getattr(body, "__globals__", {})
+    used: list[Any] = []
+    with suppress(TypeError, ValueError):  # it is not written in Python
+        variables = inspect.getclosurevars(body)
+        used = [*variables.nonlocals.values(), *variables.globals.values()]
+    imported = [each for each in scope.values() if inspect.ismodule(each)]
+    evidence = ([body, type(function)], used, imported)
+    likely = [kind for objects in evidence for kind in _kinds(_homes(objects))]
+    kinds = list(dict.fromkeys([*likely, "numpy", "list"]))
+
+    annotation = _annotation(parameter, scope)
+    if asked := _kinds(annotation):
+        kinds = [next((kind for kind in kinds if kind in asked), asked[0])]
+    elif re.search(r"(?<![\w.])(?!typing\.|collections\.|jaxtyping\.)\w+\.\w", annotation):
+        raise CannotCheck(
+            f"the function asks for {annotation}. Name what makes one from a NumPy array, with "
+            "--array module:function."
+        )
+    if run.device != "cpu":  # only these have devices, and the CPU must not stand in
+        kinds = [kind for kind in kinds if kind in ("torch", "jax")] or ["torch"]
+    return tuple(kinds)
+
+
+def _annotation(parameter: Parameter | None, scope: dict[str, Any]) -> str:
+    annotation = parameter.annotation if parameter else Parameter.empty
+    if isinstance(annotation, str):
+        try:
+            annotation = eval(annotation, dict(scope))
+        except Exception:  # it names something imported only for type checkers
+            return str(annotation)
+    return "" if annotation is Parameter.empty else inspect.formatannotation(annotation)

@@ -3,13 +3,13 @@
 import faulthandler
 import os
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
 
 from logitcheck.model.arrays import plain
-from logitcheck.model.messages import Base64, Hello, Number
+from logitcheck.model.messages import Base64, Calling, Hello, Number
 from logitcheck.model.operations import SETTINGS
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import DtypeName, Op
@@ -18,14 +18,23 @@ from logitcheck.reference import LogitError
 _Floats = list[Number] | Base64
 _FIELDS: list[Any] = [("op", Op), ("dtype", DtypeName), ("logits", _Floats), ("id", int, 0)]
 _FIELDS += [(name, _Floats if s.per == "candidate" else Any, None) for name, s in SETTINGS.items()]
-_Incoming: Any = msgspec.defstruct("Incoming", [*_FIELDS, ("shape", Any, None)])
+_FIELDS += [("shape", Any, None), ("calling", Calling | None, None), ("layout", str, "")]
+_Incoming: Any = msgspec.defstruct("Incoming", _FIELDS)
 
 
 class Refusal(Exception):
     """Answer with this error code and message."""
 
 
-Answer = Callable[[Request], Any]  # it gives anything that NumPy can read
+class Noted(NamedTuple):
+    """A function's result, and which of its inputs it changed."""
+
+    result: Any
+    changed: str
+
+
+# Takes the request, and for a function the way to call it. Gives anything that NumPy can read.
+Answer = Callable[..., Any]
 
 
 def claim_pipes() -> tuple[BinaryIO, BinaryIO]:
@@ -54,22 +63,27 @@ def serve(pipes: tuple[BinaryIO, BinaryIO], hello: Hello, answer: Answer) -> Non
             fields = msgspec.structs.asdict(decode(line))
         except msgspec.DecodeError as error:
             raise SystemExit(f"not a request: {error}") from None
-        say({"id": fields.pop("id")} | _reply(fields, answer))
+        packed = [name for name, value in fields.items() if type(value) is Base64]
+        fields |= {name: np.frombuffer(fields[name].base64, "<f8") for name in packed}
+        number, calling, layout = map(fields.pop, ("id", "calling", "layout"))
+        how = (calling, layout) if hello.signature else ()
+        say({"id": number} | reply(answer, Request(**fields), *how, packed=bool(packed)))
 
 
-def _reply(fields: dict[str, Any], answer: Answer) -> dict[str, Any]:
-    packed = [name for name, value in fields.items() if type(value) is Base64]
-    fields |= {name: np.frombuffer(fields[name].base64, "<f8") for name in packed}
-    request = Request(**fields)
+def reply(answer: Answer, request: Request, *how: Any, packed: bool) -> dict[str, Any]:
+    """The fields of a reply, less its id."""
     try:
-        result = np.asarray(answer(request))
+        given = answer(request, *how)
     except LogitError as error:
         return {"error": error.code, "message": str(error)}
     except Refusal as refusal:
         return {"error": refusal.args[0], "message": refusal.args[1]}
+    result, changed = given if isinstance(given, Noted) else (given, "")
+    result, note = np.asarray(result), {"message": changed} if changed else {}
     if request.operation.result == "draw" and result.dtype.kind in "iu":
-        return {"result": result.ravel().tolist()}
+        return {"result": result.ravel().tolist()} | note
     flat = np.ascontiguousarray(result, "<f8").ravel()
     if request.gives_one_number and flat.size == 1:
-        return {"result": plain(flat.item())}
-    return {"result": {"base64": flat.data} if packed else plain(flat)}
+        return {"result": plain(flat.item())} | note
+    octets: Any = flat.view(np.uint8).data  # not copied
+    return {"result": Base64(octets) if packed else plain(flat)} | note

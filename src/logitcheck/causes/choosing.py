@@ -16,14 +16,20 @@ from .evidence import Evidence
 from .replies import REPLIES
 from .sampling import SAMPLING
 
-CAUSES = {cause.name: cause for cause in (*REPLIES, *ARITHMETIC, *SAMPLING)}
+_VIEWS = Cause(
+    "strides-ignored",
+    "a view is read as if it were contiguous. Follow the strides of the logits and the targets, "
+    "or copy them first. If callers must pass contiguous arrays, say so with --contiguous.",
+    lambda e: False,  # it is known from the case, not from the answer
+)
+CAUSES = {cause.name: cause for cause in (*REPLIES, _VIEWS, *ARITHMETIC, *SAMPLING)}
 
 _SHARE = {"sharp": 0.4, "vague": 0.8}  # of the unexplained failures, to be named at all
 _NEARLY_BEST = 0.85  # of the best coverage, for an earlier cause to be preferred
 
 
 @np.errstate(all="ignore")
-def fitting(request: Request, miss: Miss) -> frozenset[str]:
+def fitting(request: Request, miss: Miss, *, is_view: bool = False) -> frozenset[str]:
     """The causes that could give this answer."""
     evidence = Evidence(request, miss)
     if miss.comparison is None:
@@ -32,7 +38,7 @@ def fitting(request: Request, miss: Miss) -> frozenset[str]:
         tried = SAMPLING
     else:
         tried = ARITHMETIC if request.op in WRITTEN_FOR else ()
-    fits: list[str] = []
+    fits = [_VIEWS.name] if is_view else []
     unfiltered = not request.settings.keys() & STEPS[1:]
     if request.op == "filter" and unfiltered and miss.comparison:  # that is a softmax
         fits += fitting(request.replace(op="softmax", order=None), miss)

@@ -19,6 +19,13 @@ REPLIES = (
         strength="direct",
     ),
     Cause(
+        "undefined-hidden",
+        "a row with no result gets a plausible one. Let NaN through: a maximum, a comparison or a "
+        "guard on the total can each drop it. Give NaN or zeros for a wholly masked row.",
+        lambda e: e.miss.kind == "undefined",
+        strength="direct",
+    ),
+    Cause(
         "not-validated",
         "invalid input is not checked. Validate before computing, or do not declare validation.",
         lambda e: _wanted_error(e) and e.miss.error is None,

@@ -12,9 +12,7 @@ from hypothesis.errors import HypothesisException
 
 from logitcheck import causes  # noqa: F401 - see _Search.test
 from logitcheck.harness.ports import Port
-from logitcheck.harness.session import Answer
 from logitcheck.host.folders import cache
-from logitcheck.model.arrays import expand
 from logitcheck.model.cases import Batch, Screened, Stored
 from logitcheck.model.ids import RowIds
 from logitcheck.model.operations import OPS
@@ -22,16 +20,15 @@ from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
 from logitcheck.truth import oracle  # noqa: F401 - see _Search.test
-from logitcheck.truth.bounds import divides_exactly, strict_only
+from logitcheck.truth.bounds import strict_only
 from logitcheck.truth.cases import id_for, solved
 from logitcheck.truth.errors import error_of
 from logitcheck.truth.kept import Ambiguous
-from logitcheck.vectors.strategies import Scene, exact_shift, scenes
-from logitcheck.verdicts import laws
-from logitcheck.verdicts.judge import Miss, numbers
+from logitcheck.vectors.strategies import LONGEST, Scene, scenes
 from logitcheck.verdicts.results import Failure, PortResult
 
-from .checker import Checker, Watching, conclude
+from .checker import Checker, conclude
+from .sending import Sender, Watching
 
 NOTE = "Found by fuzzing."
 _SHRINKS = 1500
@@ -48,13 +45,13 @@ class _Wrong(Exception):
 
 def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, Stored | None]:
     """The result, and the smallest failing case."""
-    checker, found = Checker(port, run, Watching(measure=watching.measure)), []
+    checker, found = Checker(port, run, LONGEST, Watching(measure=watching.measure)), []
 
-    def work(result: PortResult) -> None:
-        hello = checker.session.hello
+    def work(sender: Sender, result: PortResult) -> None:
+        hello = sender.session.hello
         ops = [op for op in run.op or OPS if op in hello.ops]
         dtypes = [each for each in run.dtype or DTYPE_NAMES if each in hello.dtypes]
-        search = _Search(checker, result, ops, run.cases or 0, watching.advance)
+        search = _Search(sender, result, ops, run.cases or 0, watching.advance)
         if ops and dtypes:
             _drive(search, scenes(dtypes, ops, hello.features, hello.order), run.seed or 0)
         if search.smallest:
@@ -63,7 +60,8 @@ def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, Stored |
             result.failures.append(failure)
             found.append(solved(failure.id, request, failure.note, failure.clauses))
 
-    return conclude(checker.check(work)), next(iter(found), None)
+    result = checker.check(work)
+    return conclude(result, [] if found else checker.recorder.unmet), next(iter(found), None)
 
 
 def _drive(
@@ -84,11 +82,19 @@ def _drive(
     )
     @hypothesis.given(strategy)
     def test(scene: Scene) -> None:
-        search.test(scene)
+        try:
+            search.test(scene)
+        except _Wrong:
+            raise
+        except Exception as error:  # our own fault, which must not be shrunk as if the port's
+            raise _Enough(error) from None
 
     try:
-        with contextlib.suppress(_Enough, _Wrong):
+        with contextlib.suppress(_Wrong):
             test()
+    except _Enough as stop:
+        if stop.args:
+            raise stop.args[0] from None
     except HypothesisException:  # a port that answers differently each time looks flaky
         if search.smallest is None:
             raise
@@ -96,7 +102,7 @@ def _drive(
 
 @dataclass
 class _Search:
-    checker: Checker
+    sender: Sender
     result: PortResult
     ops: list[str]
     remaining: int
@@ -114,19 +120,11 @@ class _Search:
             raise _Enough
         # Count each case once, and stop at the number asked for.
         batches = _batches(scene, self.ops, set() if self.smallest else self.seen)
-        chosen = dict(islice(batches, None if self.smallest else self.remaining))
+        chosen = {b.ids[0]: b for b in islice(batches, None if self.smallest else self.remaining)}
         trial = PortResult("", self.result.grade, self.result.replay)
-        self.checker.forget_examined()
-        answers = {}
-        for batch, answered in self.checker.exchange(chosen.values(), trial):
-            self.checker.record(batch, answered, trial)
-            answers[batch.ids[0]] = answered
+        self.sender.recorder.examined.clear()
+        self.sender.send(chosen.values(), trial)
         passed = set(trial.passed_ids())
-        sound = {r: (b, answers[b.ids[0]][0]) for r, b in chosen.items() if b.ids[0] in passed}
-        for case, miss in _broken_laws(sound):
-            trial.failures.append(self.checker.failure(case, 0, miss))
-            trial.entries = [entry for entry in trial.entries if entry.ids[0] != case.ids[0]]
-
         if not self.smallest:
             self.result.entries += trial.entries
             self.result.shares += trial.shares
@@ -136,24 +134,17 @@ class _Search:
         if trial.failures:
             failure = trial.failures[0]
             if not self.smallest or failure.size <= self.smallest[0].size:
-                wrong = next(each for each in chosen.values() if each.ids[0] == failure.id)
-                self.smallest = failure, wrong.request
+                self.smallest = failure, chosen[failure.id].request
             raise _Wrong
 
 
-def _batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[tuple[str, Batch]]:
-    """A new case for each operation, and the two that the laws compare softmax with."""
-    requests: dict[str, Request] = {op: scene.request(op) for op in ops}
-    plain = requests.get("softmax")
-    if plain and plain.shape is None and not error_of(plain):
-        requests["reversed"] = plain.replace(logits=expand(plain.logits)[::-1])
-        if divides_exactly(plain["temperature"]) and (moved := exact_shift(plain)) is not None:
-            requests["shifted"] = plain.replace(logits=moved)
-    for role, request in requests.items():
+def _batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[Batch]:
+    """A new case for each operation."""
+    for request in map(scene.request, ops):
         if (name := id_for(request, "fuzz")) not in seen:
             seen.add(name)
             with contextlib.suppress(Ambiguous):
-                yield role, _batch(name, request)
+                yield _batch(name, request)
 
 
 def _batch(case_id: str, request: Request) -> Batch:
@@ -162,24 +153,3 @@ def _batch(case_id: str, request: Request) -> Batch:
     if alone or request.rows().max() == -np.inf:
         return solved(case_id, request, NOTE)
     return Screened(RowIds(case_id, [0]), NOTE, bool(strict_only(request)[0]), request)
-
-
-def _broken_laws(sound: dict[str, tuple[Batch, Answer]]) -> Iterator[tuple[Batch, Miss]]:
-    answers = {
-        role: case.request.dtype.round(got)
-        for role, (case, answer) in sound.items()
-        if case.request.op == "softmax" and case.request.shape is None
-        if isinstance(got := numbers(case.request, case.error, answer), np.ndarray)
-    }
-    if "softmax" not in answers:
-        return
-    case, p = sound["softmax"][0], answers["softmax"]
-    dtype = case.request.dtype
-    miss = laws.broken_alone(expand(case.request.logits), p, dtype)
-    if not miss and "reversed" in answers:
-        again = answers["reversed"][::-1]
-        miss = laws.broken_between(p, again, dtype, "LAW-4", "with the row reversed")
-    if not miss and "shifted" in answers:
-        miss = laws.broken_between(p, answers["shifted"], dtype, "LAW-3", "after an exact shift")
-    if miss:
-        yield case, miss

@@ -1,19 +1,19 @@
-"""One port checked a family at a time, in whatever order and subset pytest asks for."""
+"""A port that a test names: checked whole, or a family at a time in the order that pytest asks."""
 
 import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import msgspec
 
+from logitcheck.adapters.finding import op_in_name
 from logitcheck.harness import ports
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import Batch
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import op_in_name
 from logitcheck.model.precision import Grade, dtype_name
 from logitcheck.model.runs import Run
 from logitcheck.reports import terminal
@@ -21,6 +21,9 @@ from logitcheck.reports.grouping import totals_line
 from logitcheck.verdicts.results import PortResult, Status
 
 from .checker import Checker, conclude
+from .needs import needs_of
+from .run import check_all
+from .sending import Watching
 from .sources import source_of
 
 
@@ -39,15 +42,17 @@ def _run_of(keywords: dict[str, Any]) -> Run:
         run = msgspec.convert(given | {name: [given[name]] for name in lone}, Run)
     except (msgspec.ValidationError, TypeError) as error:
         raise CannotCheck(f"a setting is wrong: {error}") from None
+    if any(
+        each is not None and each <= 0 for each in (run.max_length, run.multiple_of, run.timeout)
+    ):
+        raise CannotCheck("max_length, multiple_of and timeout must be above 0")
     if run.cases or run.seed is not None:
         raise CannotCheck("cases and seed go with `logitcheck fuzz`")
     return run
 
 
-def _target(function: Callable[..., Any] | str) -> str:
-    """How another process can find the function."""
-    if isinstance(function, str):
-        return function
+def _address(function: Callable[..., Any]) -> str | None:
+    """`module:name`, if some module has the very object under a name."""
     own = getattr(function, "__name__", None)
     for place in (getattr(function, "__module__", None), *list(sys.modules)):
         scope = getattr(sys.modules.get(place or ""), "__dict__", {})
@@ -55,9 +60,16 @@ def _target(function: Callable[..., Any] | str) -> str:
             # A test module may have a name that only pytest can import.
             home = scope["__file__"] if "@pytest_ar" in scope else place
             return f"{home}:{own if own in names else names[0]}"
-    raise CannotCheck(
-        f"{function!r} runs in another process, so it needs a name at the top level of a module"
-    )
+    return None
+
+
+def _names(function: Any) -> list[str]:
+    """What the object is called: by a module, by itself, or by its class."""
+    if isinstance(function, str):
+        return [function]
+    own = _names(function.func) if isinstance(function, partial) else []
+    own.append(getattr(function, "__name__", type(function).__name__))
+    return [name for name in (_address(function), *own) if name]
 
 
 class Gate:
@@ -73,16 +85,19 @@ class Gate:
             raise CannotCheck("give one of a function, port= or cmd=")
         run = _run_of(keywords)
         if function is not None:
-            target = _target(function)
-            run = replace(run, op=run.op or ((named,) if (named := op_in_name(target)) else ()))
-            if len(run.op) != 1:
-                raise CannotCheck(f"say which one operation {target} computes, with op=")
-            self._port = ports.function(target, run, list(map(str, sys.path)))
+            names = _names(function)
+            ops = run.op or tuple(op for op in map(op_in_name, names) if op)[:1]
+            if len(ops) != 1:
+                raise CannotCheck(f"say which one operation {names[0]} computes, with op=")
+            run = replace(run, op=ops)
+            self._port = ports.function(names[0], run, list(map(str, sys.path)))
+            if not isinstance(function, str):
+                self._port = replace(self._port, function=function)
         else:
             self._port = ports.named(os.fspath(port)) if port else ports.command(cmd or "")
         self._run, self._source = run, source_of(run)
         self._checker: Checker | None = None
-        self._any_ran = cache(self._runs_something)
+        self._unmet = cache(self._find_unmet)
         self.families: dict[str, list[Batch]] = {}
         for batch in self._source.batches():
             op, family, *_ = CaseId.parse(batch.ids[0])
@@ -90,33 +105,57 @@ class Gate:
         if not self.families:
             raise CannotCheck("the selectors match no case")
 
+    def _named_now(self) -> ports.Port:
+        """A name may have been bound to something else since, so it is looked up at the last."""
+        if self._port.function is None:
+            return self._port
+        address = _address(self._port.function)
+        return replace(self._port, arguments=["--call", address] if address else [])
+
+    def check_whole(self) -> PortResult:
+        return check_all([self._named_now()], self._run, self._source, Watching())[0]
+
     def check(self, family: str, grade: Grade | None) -> tuple[Status, str]:
         """The first call's grade holds for all."""
         run = replace(self._run, grade=grade or self._run.grade)
-        self._checker = self._checker or Checker(self._port, run)
+        self._checker = self._checker or Checker(self._named_now(), run, self._source.longest)
         result = self._send(self.families[family])
-        totals = result.totals
-        if totals["skipped"] == totals.total() and not result.exit_status and self._any_ran():
+        totals, unmet = result.totals, self._unmet()
+        if totals["skipped"] == totals.total() and not (result.exit_status or unmet):
             return "skipped", totals_line(result)
-        if conclude(result, self._source.known, self._all_ids()).exit_status:
+        if conclude(result, unmet, self._source.known, self._source.ids()).exit_status:
             return "failed", terminal.report([result])
         return "known" if result.failures else "passed", totals_line(result)
 
-    def _all_ids(self) -> Iterable[str]:
-        yield from self._source.unselected()
-        yield from (each for batch in self._source.batches() for each in batch.ids)
-
     def _send(self, batches: Iterable[Batch]) -> PortResult:
-        checker = self._checker
-        assert checker
-        return checker.check(lambda result: checker.send(batches, result), last=False)
+        assert self._checker
+        return self._checker.check(lambda sender, result: sender.send(batches, result), last=False)
 
-    def _runs_something(self) -> bool:
-        """A skipped family is fine only if the port can be sent some other one."""
-        results = map(self._send, self.families.values())
-        return any(each.failures or any(each.passed_ids()) for each in results)
+    def _find_unmet(self) -> list[str]:
+        """pytest may run any few families, so a case is sought here for each thing named."""
+        unmet = []
+        for name, need in (needs_of(self._run) or {"the port": lambda batch: True}).items():
+            results = (self._send([batch]) for batch in self._source.batches() if need(batch))
+            if not any(each.failures or any(each.passed_ids()) for each in results):
+                unmet.append(name)
+        return unmet
 
     def close(self) -> list[str]:
-        if not (self._checker and self._checker.is_running):
+        if not (self._checker and self._checker.sender):
             return []
-        return self._checker.check(lambda result: None).problems
+        return self._checker.check(lambda sender, result: None).problems
+
+
+def check(function: Callable[..., Any] | str | None = None, **settings: Any) -> None:
+    """Raise AssertionError unless the function conforms. It takes `conformance`'s keywords.
+
+    A keyword or a file that is wrong raises ValueError.
+    """
+    __tracebackhide__ = True
+    try:
+        result = Gate(function, **settings).check_whole()
+    except CannotCheck as reason:
+        raise ValueError(str(reason)) from None
+    if result.exit_status:
+        verdict = "does not conform" if result.exit_status == 1 else "could not be checked"
+        raise AssertionError(f"{result.name} {verdict}\n{terminal.report([result])}")

@@ -7,7 +7,8 @@ from logitcheck.harness.ports import Port
 from logitcheck.model.runs import Run
 from logitcheck.verdicts.results import PortResult
 
-from .checker import Checker, Watching, conclude
+from .checker import Checker, conclude
+from .sending import Watching
 from .sources import Source
 
 
@@ -15,11 +16,22 @@ def check_all(
     ports: Sequence[Port], run: Run, source: Source, watching: Watching
 ) -> list[PortResult]:
     def check(port: Port) -> PortResult:
-        checker = Checker(port, run, watching)
-        result = checker.check(lambda result: checker.send(source.batches(), result))
-        return conclude(result, source.known, source.unselected())
+        checker = Checker(port, run, source.longest, watching)
+        result = checker.check(lambda sender, result: sender.send(source.batches(), result))
+        return conclude(result, checker.recorder.unmet, source.known, source.unselected())
 
     if len(ports) == 1:
         return [check(ports[0])]
     with ThreadPool(len(ports)) as pool:  # an executor's threads would hold up Ctrl-C
-        return pool.map(check, ports, chunksize=1)
+        results = pool.map(check, ports, chunksize=1)
+    share_out(results)
+    return results
+
+
+def share_out(results: Sequence[PortResult]) -> None:
+    """A function has one operation, so several may meet the selectors between them."""
+    functions = [each for each in results if each.called and not each.obstacles]
+    unmet = set.intersection(*(set(each.unmet) for each in functions)) if functions else set()
+    for result in functions:
+        own = ("--dtype", "--require")
+        result.unmet = [each for each in result.unmet if each in unmet or each.startswith(own)]

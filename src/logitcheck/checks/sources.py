@@ -8,7 +8,7 @@ from pathlib import Path
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import read_text
-from logitcheck.model.cases import Batch, Stored
+from logitcheck.model.cases import Batch, Screened, Stored
 from logitcheck.model.operations import OPS, ROW_OPS
 from logitcheck.model.precision import DTYPES
 from logitcheck.model.runs import Run
@@ -19,9 +19,15 @@ from logitcheck.verdicts.known import Known, parse
 class Source:
     batches: Callable[[], Iterable[Batch]]  # called once for each port
     count: int  # of cases, at most
+    longest: int  # of its rows
     unselected: Callable[[], Iterable[str]]
     description: str = ""  # of what was read, so that a misread file shows
     known: Sequence[Known] = ()
+
+    def ids(self) -> Iterator[str]:
+        """Of every case, selected or not."""
+        yield from self.unselected()
+        yield from (each for batch in self.batches() for each in batch.ids)
 
 
 def source_of(run: Run) -> Source:
@@ -50,14 +56,16 @@ def _vectors(run: Run) -> Source:
 
     # Long rows and invalid input go last: a port that they crash has then answered the rest.
     chosen = sorted(filter(takes, cases), key=lambda c: (bool(c.error), c.request.size > 250))
-    return Source(lambda: chosen, len(chosen), lambda: (c.id for c in cases if not takes(c)))
+    longest = max((case.request.row_length for case in chosen), default=0)
+    others = [case.id for case in cases if not takes(case)]
+    return Source(lambda: chosen, len(chosen), longest, lambda: others)
 
 
 def _logits(run: Run, path: Path) -> Source:
     from logitcheck.inputs import rows
     from logitcheck.inputs.tables import open_logits
 
-    tables, own_targets = open_logits(path, run.key)
+    tables, own_targets = open_logits(path, run.key, run.columns)
     targets, matches = rows.read_targets(run.targets, own_targets), _matcher(run)
     temperature = 1.0 if run.temperature is None else run.temperature
     plans = []
@@ -77,7 +85,9 @@ def _logits(run: Run, path: Path) -> Source:
             if not run.select:
                 yield batch
             elif chosen := [i for i, each in enumerate(batch.ids) if matches(each)]:
-                yield batch.part(chosen)
+                if isinstance(batch, Screened):
+                    batch = replace(batch.part(chosen), among=(batch.request, chosen))
+                yield batch
 
     def unselected() -> Iterator[str]:
         return (each for batch in every(OPS) for each in batch.ids)
@@ -87,4 +97,8 @@ def _logits(run: Run, path: Path) -> Source:
         f"{table.source}: {table.row_count:,} × {table.shape[-1]:,} logits as {dtype}"
         for _, table, dtype, _ in plans
     )
-    return Source(batches, count, unselected, f"{read}, at T = {temperature:g}")
+    read += f", at T = {temperature:g}"
+    if targets is not None:
+        read += f", with targets from {run.targets or (own_targets and own_targets.source)}"
+    longest = max(table.shape[-1] for table in tables.values())
+    return Source(batches, count, longest, unselected, read)

@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import traceback
 from typing import Any
 
 import click
@@ -16,17 +17,22 @@ from .lab import diagnose, explain
 from .vectors import vectors
 
 
+def _stop(number: int, frame: object) -> None:
+    raise KeyboardInterrupt(number)  # which no library takes for an error of its own
+
+
 class _Main(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
-        for fatal in (signal.SIGTERM, signal.SIGHUP):  # exit in order, so that ports are killed
+        # Exit in order, so that ports are killed. Windows has no SIGHUP.
+        for fatal in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
             if signal.getsignal(fatal) == signal.SIG_DFL:
-                signal.signal(fatal, lambda number, frame: sys.exit(128 + number))
+                signal.signal(fatal, _stop)
         gc.set_threshold(200_000)  # a run makes millions of small lists, and no cycles
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:
+        except KeyboardInterrupt as stop:
             click.echo("interrupted", err=True)
-            sys.exit(130)
+            sys.exit(128 + next(iter(stop.args), signal.SIGINT))
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             sys.exit(141)
@@ -34,6 +40,14 @@ class _Main(click.Group):
             message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         except CannotCheck as reason:
             message = str(reason)
+        except MemoryError:
+            message = "out of memory"
+        except (click.ClickException, click.exceptions.Exit, click.Abort):
+            raise
+        except Exception as error:  # Python would exit 1, which reads as a verdict on the port
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{os.path.basename(frame.filename)}:{frame.lineno}"
+            message = f"a fault in logitcheck itself, so no verdict: {error!r} at {where}"
         click.echo("logitcheck: " + "\n".join(printable_lines(message)), err=True)
         sys.exit(2)
 

@@ -7,24 +7,27 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, get_args
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.host.files import write_text
+from logitcheck.host.files import locked, read_text, write_text
+from logitcheck.host.folders import VECTORS
 from logitcheck.model.precision import GRADES
-from logitcheck.model.runs import FOR_FUNCTIONS, FOR_LOGITS, NEEDS, ArrayKind, Run
+from logitcheck.model.runs import FOR_FUNCTIONS, FOR_LOGITS, NEEDS, Run, flag_of
 from logitcheck.reports.text import printable
 
 from . import options
 from .options import INPUT, INPUT_FILE, OUTPUT, together
 
 if TYPE_CHECKING:
-    from logitcheck.checks.checker import Watching
+    from logitcheck.checks.sending import Watching
     from logitcheck.harness.ports import Port
     from logitcheck.verdicts.results import PortResult
 
+_CODE = (".py", ".so")
 _REPORTS = {"json": "json_report", "junit": "junit", "html": "html"}
 
 _naming = together(
@@ -36,12 +39,20 @@ _naming = together(
     options.no_download,
 )
 _calling = together(
-    click.option("--array", type=click.Choice(get_args(ArrayKind)), help="--call: what it takes."),
-    click.option("--rank", type=click.IntRange(1, 2), help="--call: 2 passes a row as (1, n)."),
+    click.option(
+        "--array",
+        metavar="TYPE",
+        help="--call: numpy, torch, jax, list, or a module:function that converts a NumPy array.",
+    ),
+    click.option("--rank", type=click.IntRange(1, 4), help="--call: the only rank that it takes."),
     click.option("--axis-arg", metavar="NAME", help="--call: its name for the axis, or none."),
     click.option("--temperature-arg", metavar="NAME", help="--call: its name for T, or none."),
+    click.option("--arg", multiple=True, metavar="SETTING=NAME", help="--call: its name for one."),
+    click.option("--result-index", type=int, metavar="N", help="--call: which item of its tuple."),
     options.order("--call: its fixed order of filters"),
     click.option("--no-masks", is_flag=True, default=None, help="--call: never pass -inf."),
+    click.option("--contiguous", is_flag=True, default=None, help="--call: never pass a view."),
+    click.option("--in-place", is_flag=True, default=None, help="--call: it may change its input."),
     click.option("--device", metavar="NAME", help="--call: where arrays go, such as cuda."),
 )
 _judging = together(
@@ -61,6 +72,8 @@ _judging = together(
         show_default=True,
         help="For one reply.",
     ),
+    click.option("--max-length", type=click.IntRange(1), help="The longest row that it takes."),
+    click.option("--multiple-of", type=click.IntRange(1), help="Pad rows to a multiple of this."),
     click.option("--json", type=OUTPUT, help="Write a JSON report."),
     click.option("--junit", type=OUTPUT, help="Write JUnit XML."),
     click.option("--html", type=OUTPUT, help="Write a self-contained page."),
@@ -76,8 +89,8 @@ _judging = together(
 
 def _run_of(given: dict[str, Any]) -> Run:
     for names, needed in ((FOR_FUNCTIONS, "call"), (FOR_LOGITS, "logits")):
-        if (stray := [n for n in names if given.get(n) is not None]) and not given[needed]:
-            raise click.UsageError(f"--{stray[0].replace('_', '-')} goes with --{needed}")
+        if (stray := [n for n in names if given.get(n) not in (None, ())]) and not given[needed]:
+            raise click.UsageError(f"{flag_of(stray[0])} goes with --{needed}")
     return Run(**{n: value for n, value in given.items() if hasattr(Run, n) and value is not None})
 
 
@@ -93,7 +106,7 @@ def _ports(given: dict[str, Any], run: Run) -> "list[Port]":
 
 @contextmanager
 def _watching(cases: int, given: dict[str, Any]) -> "Iterator[Watching]":
-    from logitcheck.checks.checker import Watching
+    from logitcheck.checks.sending import Watching
 
     if not sys.stderr.isatty():
         yield Watching(measure=bool(given["html"]))
@@ -112,6 +125,19 @@ def _watching(cases: int, given: dict[str, Any]) -> "Iterator[Watching]":
         bar.update(cases)
 
 
+def _protect(given: dict[str, Any], run: Run, ports: "list[Port]", updated: Path | None) -> None:
+    """No output may be an input. `updated` is the one that is read, added to and written back."""
+    from logitcheck.vectors.vectorfile import find
+
+    outputs = [given[name] for name in (*_REPORTS, "summary")]
+    inputs: list[Any] = [run.logits, run.targets, *find([VECTORS, *map(Path, run.vectors)])]
+    inputs += [VECTORS / "SHA256SUMS", *(file for port in ports for file in port.files())]
+    if given["call"]:  # what a function imports is not known, so no code is written over
+        inputs += [f for f in (*outputs, updated) if f and f.suffix in _CODE and f.exists()]
+    options.refuse_overwriting([*outputs, updated], inputs)
+    options.refuse_overwriting(outputs, [run.known_failures])
+
+
 def _report(results: "list[PortResult]", given: dict[str, Any]) -> None:
     from logitcheck.reports import markdown, terminal
     from logitcheck.verdicts.results import exit_status
@@ -124,7 +150,7 @@ def _report(results: "list[PortResult]", given: dict[str, Any]) -> None:
                 report = import_module(f"logitcheck.reports.{module}").report
                 write_text(given[option], report(results))
         if given["summary"]:
-            with given["summary"].open("a", encoding="utf-8") as summary:
+            with locked(given["summary"]), given["summary"].open("a", encoding="utf-8") as summary:
                 summary.write(markdown.report(results))
     sys.exit(exit_status(results))
 
@@ -135,10 +161,11 @@ def _report(results: "list[PortResult]", given: dict[str, Any]) -> None:
 @click.option("--vectors", type=INPUT, multiple=True, help="Vectors in place of the bundled ones.")
 @click.option("--logits", type=INPUT_FILE, help="Your own rows: .npy .npz .safetensors .json .csv")
 @click.option("--key", metavar="NAME", help="--logits: which array of the file.")
+@options.columns
 @click.option("--temperature", type=float, callback=options.positive, help="--logits: T.")
 @click.option("--targets", "--target", metavar="FILE|INDEX", help="--logits: for cross_entropy.")
 @click.option("--known-failures", type=INPUT_FILE, help="Cases that are expected to fail.")
-@click.option("--write-known-failures", type=OUTPUT, help="List this run's failures in a file.")
+@click.option("--write-known-failures", type=OUTPUT, help="Bring such a file up to date.")
 @_judging
 @_calling
 def run(**given: Any) -> None:
@@ -150,23 +177,23 @@ def run(**given: Any) -> None:
     from logitcheck.checks.sources import source_of
     from logitcheck.verdicts import known
 
-    run, reports = _run_of(given), [given[name] for name in _REPORTS]
+    run = _run_of(given)
     if run.logits and run.vectors:
         raise click.UsageError("give --logits or --vectors, not both")
-    inputs = [run.logits, run.targets, *run.vectors]
-    options.refuse_overwriting([*reports, given["write_known_failures"]], inputs)
-    options.refuse_overwriting(reports, [run.known_failures])
-
-    ports, source = _ports(given, run), source_of(run)
+    ports = _ports(given, run)
+    _protect(given, run, ports, given["write_known_failures"])
+    source = source_of(run)
     if source.description:
         click.echo(f"read {printable(source.description)}", err=True)
     with _watching(source.count * len(ports), given) as watching:
         results = check_all(ports, run, source, watching)
     if file := given["write_known_failures"]:
-        if any(result.obstacles for result in results):
+        if any(result.reasons_unchecked() for result in results):
             click.echo(f"{file} is not written, since a port was not checked", err=True)
         else:
-            write_text(file, known.listing(results))
+            with locked(file):
+                earlier = read_text(file) if file.is_file() else ""
+                write_text(file, known.updated(earlier, results, source.ids()))
     _report(results, given)
 
 
@@ -180,22 +207,27 @@ def run(**given: Any) -> None:
 def fuzz(**given: Any) -> None:
     """Check ports on generated cases, and shrink the first failure of each."""
     from logitcheck.checks import fuzz as fuzzing
+    from logitcheck.checks.run import share_out
     from logitcheck.vectors import building, loading
 
     if given["seed"] != "random" and not given["seed"].removeprefix("-").isdecimal():
         raise click.UsageError("--seed takes an integer, or the word random")
     seed = int.from_bytes(os.urandom(4)) if given["seed"] == "random" else int(given["seed"])
-    options.refuse_overwriting([given[name] for name in _REPORTS], [given["save"]])
     if given["save"] and given["save"].exists():
         loading.load([given["save"]])  # refuse a broken file before the search, not after
     run = _run_of(given | {"seed": seed})
     ports = _ports(given, run)
+    _protect(given, run, ports, given["save"])
     with _watching(given["cases"] * len(ports), given) as watching:
         found = [fuzzing.fuzz(port, run, watching) for port in ports]
+    share_out([result for result, _ in found])
     click.echo(f"seed {seed}")
-    if given["save"] and (failing := [case for _, case in found if case]):
-        building.add(failing, given["save"])
-        click.echo(f"saved in {given['save']}; run it with --vectors")
+    try:
+        if given["save"] and (failing := [case for _, case in found if case]):
+            building.add(failing, given["save"])
+            click.echo(f"saved in {given['save']}; run it with --vectors")
+    except CannotCheck as reason:  # what was found must still be shown
+        found[0][0].obstacles.append(str(reason))
     _report([result for result, _ in found], given)
 
 

@@ -9,6 +9,7 @@ import click
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import write_text
 from logitcheck.model.operations import FILTERS
+from logitcheck.reports.text import printable
 
 from . import options
 from .options import INPUT_FILE, OUTPUT
@@ -17,16 +18,18 @@ if TYPE_CHECKING:
     from logitcheck.model.arrays import Floats
 
 
-def one_row(words: tuple[str, ...], row: int | None) -> "Floats":
+def one_row(words: tuple[str, ...], row: int | None, columns: str | None) -> "Floats":
     """Numbers from the command line, or a row of the one file named there."""
     import numpy as np
 
     if len(words) == 1 and os.path.isfile(words[0]):
         from logitcheck.inputs.tables import read_row
 
-        return read_row(Path(words[0]), row)
-    if row is not None:
-        raise click.UsageError("--row goes with a file")
+        source, logits = read_row(Path(words[0]), row, columns)
+        click.echo(f"read {printable(source)}: a row of {len(logits):,} logits", err=True)
+        return logits
+    if row is not None or columns:
+        raise click.UsageError("--row and --columns go with a file")
     return np.array(options.numbers(words))
 
 
@@ -34,8 +37,9 @@ def one_row(words: tuple[str, ...], row: int | None) -> "Floats":
 @click.argument("words", metavar="LOGITS...", nargs=-1)
 @click.option("--logits", "file", type=INPUT_FILE, help="The same as a file in place of LOGITS.")
 @click.option("--row", type=click.IntRange(0), help="Which row of a file that has several.")
+@options.columns
 @click.option(
-    "--temperature", "-T", multiple=True, metavar="T", help="Repeat it to compare. Default: 1."
+    "--temperature", "-T", type=float, multiple=True, help="Repeat it to compare. Default: 1."
 )
 @click.option("--target", type=int, help="Show the loss for this candidate, counted from 0.")
 @options.filters
@@ -54,9 +58,9 @@ def explain(words: tuple[str, ...], file: str | None, **given: Any) -> None:
         raise click.UsageError("give logits or one file, as in: logitcheck explain 2.4 1.1 0.2")
     words = words or (str(file),)
     options.refuse_overwriting([given["html"]], words[:1])
-    logits = one_row(words, given["row"])
+    logits = one_row(words, given["row"], given["columns"])
     filters = {k: given[k] for k in FILTERS if given[k] is not None}
-    each = [Settings(t, **filters) for t in options.numbers(given["temperature"]) or [1.0]]
+    each = [Settings(t, **filters) for t in given["temperature"] or [1.0]]
     try:
         click.echo(explained(logits, each, given["target"]))
     except LogitError as error:
@@ -82,8 +86,9 @@ def diagnose(before: str, after: str, json: Path | None) -> None:
     from logitcheck.lab.captures import read_capture
     from logitcheck.lab.diagnose import diagnose as diagnosed
 
-    options.refuse_overwriting([json], [before, after])
-    diagnosis = diagnosed(read_capture(Path(before)), read_capture(Path(after)))
+    old, new = read_capture(Path(before)), read_capture(Path(after))
+    options.refuse_overwriting([json], [*old.files, *new.files])
+    diagnosis = diagnosed(old, new)
     click.echo(telling.as_text(diagnosis))
     if json:
         write_text(json, telling.as_json(diagnosis))

@@ -1,7 +1,9 @@
 """Options and argument types that several commands share."""
 
 import math
-from collections.abc import Callable, Sequence
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,7 +32,14 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
 
 def numbers(words: Sequence[str]) -> list[float]:
     """As people paste them: with commas, brackets or a typographic minus."""
-    spaced = " ".join(words).translate(str.maketrans(",;[]−", "    -"))
+    text = " ".join(words).replace("−", "-").strip()
+    # 1,2,3 is three numbers. In 2,4; 1,1 or 1,000, 1,001 the comma belongs to the number.
+    inside = re.search(r"\d,\d", text)
+    if (inside and re.search(r"[\d.],?\s*[;\s]\s*-?[\d.]", text)) or re.search(r"\d,0\d", text):
+        raise click.UsageError(
+            "a comma inside a number is ambiguous; write a decimal point, and 1000 for 1,000"
+        )
+    spaced = text.translate(str.maketrans(",;[]", "    "))
     values = []
     for word in spaced.split():
         try:
@@ -38,8 +47,6 @@ def numbers(words: Sequence[str]) -> list[float]:
         except ValueError:
             kind = "an option" if word.startswith("--") else "a number or a file"
             raise click.UsageError(f"{word!r} is not {kind}") from None
-    if any("," in word.strip(",[]") for word in words) and len(words) > 1 and "." not in spaced:
-        raise click.UsageError("a comma inside a number is ambiguous; write a decimal point")
     return values
 
 
@@ -81,10 +88,25 @@ dtypes = click.option(
 select = click.option("--select", multiple=True, metavar="GLOB", help="Only these; * crosses /.")
 
 
-def refuse_overwriting(outputs: Sequence[Path | None], inputs: Sequence[str | Path | None]) -> None:
-    taken = {Path(path).resolve() for path in inputs if path}
+columns = click.option(
+    "--columns", metavar="A,B,C:F", help="The logits' columns in a table: names, or numbers from 1."
+)
+
+
+def refuse_overwriting(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Links and other spellings of one file count as that file."""
+    taken = [Path(path) for path in inputs if path]
     for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise click.UsageError(f"{path} is named twice, and writing it would lose the other")
-        if path.is_file() or not path.exists():
-            taken.add(path.resolve())
+        if path.exists() and not path.is_file():  # such as /dev/null
+            continue
+        if any(_is_same(path, other) for other in taken):
+            raise click.UsageError(
+                f"{path} is named twice: writing it would lose an input or another output"
+            )
+        taken.append(path)
+
+
+def _is_same(path: Path, other: Path) -> bool:
+    if path.exists():
+        return os.path.exists(other) and path.samefile(other)
+    return os.path.realpath(path) == os.path.realpath(other)

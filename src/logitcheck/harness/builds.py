@@ -22,8 +22,8 @@ from .toolchains import Tools, provide
 
 def built(folder: Path, manifest: Manifest, *, download: bool) -> tuple[list[str], dict[str, str]]:
     """The command that runs the port, and its environment."""
-    if manifest.build and not manifest.sources:
-        # Nothing says what the build reads, so no earlier build can be trusted.
+    if manifest.build and not (manifest.sources and any("{build}" in w for w in manifest.run)):
+        # Nothing says what the build reads, or where it writes, so no earlier one can be trusted.
         output = Path(tempfile.mkdtemp(dir=cache("builds")))
         atexit.register(shutil.rmtree, output, ignore_errors=True)
         tools = _build(folder, manifest, output, download)
@@ -39,12 +39,15 @@ def _filled(command: list[str], output: Path) -> list[str]:
     ]
 
 
+def sources(folder: Path, pattern: str) -> list[str]:
+    names = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
+    return [name for name in names if (folder / name).is_file()]
+
+
 def _fingerprint(folder: Path, manifest: Manifest) -> str:
     digest = hashlib.sha256(msgspec.json.encode(manifest))
     for pattern in manifest.sources:
-        names = sorted(glob.glob(pattern, root_dir=folder, recursive=True))
-        files = [name for name in names if (folder / name).is_file()]
-        if not files:
+        if not (files := sources(folder, pattern)):
             raise CannotCheck(f"{folder / 'port.toml'}: sources: {pattern} matches no file")
         for name in files:
             digest.update(os.fsencode(name) + hashlib.sha256((folder / name).read_bytes()).digest())
@@ -68,10 +71,19 @@ def _build_once(folder: Path, manifest: Manifest, output: Path, download: bool) 
             return tools
         shutil.rmtree(output, ignore_errors=True)
         output.mkdir()
+        before = _state(folder)
         tools = _build(folder, manifest, output, download)
-        (output / ".stamp").write_bytes(msgspec.json.encode(tools))
-        (output / ".stamp").rename(output / ".built")
+        # What a build writes beside its sources, a build of other sources may overwrite.
+        if _state(folder) == before and _fingerprint(folder, manifest) == output.name:
+            (output / ".stamp").write_bytes(msgspec.json.encode(tools))
+            (output / ".stamp").rename(output / ".built")
         return tools
+
+
+def _state(folder: Path) -> dict[Path, int]:
+    own = cache()
+    files = (file for file in folder.rglob("*") if not file.is_relative_to(own))
+    return {file: file.stat().st_mtime_ns for file in files if file.is_file()}
 
 
 def _build(folder: Path, manifest: Manifest, output: Path, download: bool) -> Tools:

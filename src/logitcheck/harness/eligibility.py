@@ -1,10 +1,13 @@
 """WIRE-1: which cases a port is sent, given what it declared."""
 
+import numpy as np
+
 from logitcheck.model.cases import Batch, Screened
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import is_order
+from logitcheck.model.operations import FILTERS, is_order
 from logitcheck.model.precision import Grade
 from logitcheck.model.requests import Request
+from logitcheck.truth.errors import error_of
 
 _NOT_COMMUTING = (
     ("temperature", "top_p"),
@@ -23,7 +26,8 @@ def skip_reason(batch: Batch, hello: Hello, grade: Grade) -> str:
         return f"{request.dtype} not declared"
     if request.operation.filters and isinstance(batch, Screened):
         return "no filter settings for own logits"
-    if batch.error and "validation" not in hello.features:
+    validates = "validation" in hello.features
+    if batch.error and not (validates or (hello.signature and _is_undefined(request))):
         return "validation not declared"
     if lacking := request.lacking():
         return f"no {lacking[0].name}s given"
@@ -35,6 +39,15 @@ def skip_reason(batch: Batch, hello: Hello, grade: Grade) -> str:
     if hello.order and order_matters(request, hello.order):
         return "another filter order"
     return ""
+
+
+def _is_undefined(request: Request) -> bool:
+    """WIRE-5: whether all that is invalid here is a NaN or a wholly masked row."""
+    if not request.size or request.operation.result == "draw" or any(map(request.is_on, FILTERS)):
+        return False  # a sampler cannot give NaN, and a filter may rightly remove one
+    logits = request.array("logits")
+    infinite = np.isinf(logits) & ~((logits < 0) & request["masked"])
+    return not infinite.any() and not error_of(request.replace(logits=np.zeros(request.size)))
 
 
 def order_matters(request: Request, own: tuple[str, ...]) -> bool:

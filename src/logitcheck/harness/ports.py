@@ -3,15 +3,16 @@
 import json
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.folders import PORTS
 from logitcheck.model.runs import Run
 
-from .builds import built
+from .builds import built, sources
 from .manifest import Manifest, read_manifest
 
 BUNDLED_PORTS = ("python", "typescript", "go", "cpp")
@@ -32,10 +33,8 @@ class Port:
     arguments: list[str]
     manifest: Manifest
     folder: Path | None = None
-
-    @property
-    def is_function(self) -> bool:
-        return self.arguments[0] == "--call"
+    is_function: bool = False
+    function: Callable[..., Any] | None = None  # the very object, which is called in this process
 
     def launch(self, *, download: bool) -> Launch:
         """Builds first, if need be."""
@@ -43,6 +42,13 @@ class Port:
             return Launch(self.manifest.run)
         argv, env = built(self.folder, self.manifest, download=download)
         return Launch(argv, self.folder, env)
+
+    def files(self) -> list[Path]:
+        """Those that the port is known to be made of, and any word of its commands."""
+        manifest, folder = self.manifest, self.folder or Path()
+        words = [word for command in (manifest.run, *manifest.build) for word in command]
+        words += [name for pattern in manifest.sources for name in sources(folder, pattern)]
+        return [folder / word for word in (*words, "port.toml")]
 
 
 def bundled(name: str) -> Port:
@@ -85,4 +91,4 @@ def function(target: str, run: Run, path: Sequence[str] = ()) -> Port:
     """`path` is added to the function's sys.path."""
     adapter = [sys.executable, "-P", "-m", "logitcheck.adapters.function"]
     argv = [*adapter, target, json.dumps(vars(run)), *path]
-    return Port(target, ["--call", target], Manifest(run=argv))
+    return Port(target, ["--call", target], Manifest(run=argv), is_function=True)

@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from logitcheck.host.errors import CannotCheck
-from logitcheck.model.cases import Batch
-from logitcheck.model.messages import Breakdown, Hello, Reply
+from logitcheck.model.cases import Parcel
+from logitcheck.model.messages import Breakdown, Calling, Hello, Reply
 
 from . import wire
 from .pipes import Broken, Pipes
@@ -24,7 +26,7 @@ _AHEAD_BATCHES = 1024
 
 @dataclass(slots=True)
 class _Sent:
-    batch: Batch
+    batch: Parcel
     first_id: int
     size: int
     answers: list[Answer] = field(default_factory=list)
@@ -33,14 +35,19 @@ class _Sent:
 class Session:
     """`problems` collects what fails the run without belonging to a case."""
 
-    def __init__(self, launch: Launch, timeout: float, hello_timeout: float) -> None:
+    def __init__(
+        self, launch: Launch, timeout: float, hello_timeout: float, *, is_function: bool
+    ) -> None:
         self._launch, self._timeout, self._hello_timeout = launch, timeout, hello_timeout
         self._next_id = 1
         self._restarts = self._hangs = 0
         self._seconds_lost = 0.0
         self.problems: list[str] = []
+        self.calling: Calling | None = None  # for a function
         self._pipes: Pipes | None
-        self._pipes, self.hello = self._start()
+        self._pipes, hello = self._start()
+        # Only a function may decline a case, or answer without error codes.
+        self.hello = hello if is_function else structs.replace(hello, signature=None)
 
     def _start(self) -> tuple[Pipes, Hello]:
         pipes = Pipes(self._launch)
@@ -48,9 +55,10 @@ class Session:
             return pipes, wire.read_hello(pipes.lines(1, 1 << 20, self._hello_timeout)[0])
         except Broken as broken:
             hint = ". The port must print its hello first, and flush" * (broken.kind == "hang")
-            raise CannotCheck(_told("no hello", pipes.abandon(broken), hint)) from None
+            what = "no valid hello" if broken.kind == "malformed" else "no hello"
+            raise CannotCheck(_told(what, pipes.abandon(broken), hint)) from None
 
-    def exchange(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, list[Answer]]]:
+    def exchange(self, batches: Iterable[Parcel]) -> Iterator[tuple[Parcel, list[Answer]]]:
         """Each batch with its answers, which stop short once the port is given up."""
         source = iter(batches)
         window: deque[_Sent] = deque()
@@ -74,12 +82,12 @@ class Session:
             ahead -= sent.size
             yield sent.batch, sent.answers
 
-    def _send(self, batch: Batch) -> _Sent:
+    def _send(self, batch: Parcel) -> _Sent:
         first_id = self._next_id
         if self._pipes is None:
             return _Sent(batch, first_id, _AHEAD_BYTES)
         self._next_id += len(batch.ids)
-        lines = wire.request_lines(batch, first_id, self.hello)
+        lines = wire.request_lines(batch, first_id, self.hello, self.calling)
         self._pipes.send(lines)
         return _Sent(batch, first_id, len(lines))
 

@@ -6,9 +6,10 @@ import msgspec
 import numpy as np
 
 from logitcheck.model.arrays import plain
-from logitcheck.model.cases import Batch
-from logitcheck.model.messages import Base64, Breakdown, Hello, Reply
-from logitcheck.model.operations import STEPS, is_order
+from logitcheck.model.cases import Parcel
+from logitcheck.model.messages import Base64, Breakdown, Calling, Hello, Reply
+from logitcheck.model.operations import FEATURES, OPS, STEPS, is_order
+from logitcheck.model.precision import DTYPE_NAMES
 
 from .pipes import Broken, excerpt
 
@@ -26,17 +27,23 @@ def read_hello(line: bytes) -> Hello:
         raise Broken("malformed", f"it speaks protocol {hello.protocol}, and the harness 1")
     if hello.order is not None and not is_order(hello.order):
         raise Broken("malformed", f"its order must hold each of {', '.join(STEPS)} once")
+    wrong = []
+    for key, known in (("ops", OPS), ("dtypes", DTYPE_NAMES), ("features", FEATURES)):
+        if unknown := [repr(name[:40]) for name in getattr(hello, key) if name not in known]:
+            wrong.append(f"its {key} hold {', '.join(unknown[:9])}; they may be {', '.join(known)}")
+    if wrong:
+        raise Broken("malformed", ". And ".join(wrong))
     return hello
 
 
-def request_lines(batch: Batch, first_id: int, hello: Hello) -> bytes:
+def request_lines(batch: Parcel, first_id: int, hello: Hello, calling: Calling | None) -> bytes:
     """One line for each case."""
     first, count = batch.request_at(0), len(batch.ids)
     arrays = first.arrays
     shared = first.replace(**dict.fromkeys(arrays)).fields() | {"temperature": first["temperature"]}
     if hello.order and first.operation.filters:
         shared["order"] = hello.order
-    shared = plain(shared)
+    shared = plain(shared) | ({"calling": calling, "layout": batch.layout} if calling else {})
     messages = [{"id": each, **shared} for each in range(first_id, first_id + count)]
     for name, per in arrays.items():
         lines = batch.request.array(name).reshape(count, -1)
@@ -51,7 +58,7 @@ def request_lines(batch: Batch, first_id: int, hello: Hello) -> bytes:
     return _encode_lines(messages)
 
 
-def reply_limit(batch: Batch) -> int:
+def reply_limit(batch: Parcel) -> int:
     request = batch.request
     return (1 << 20) + 128 * max(request.size // len(batch.ids), request["draws"] or 0)
 

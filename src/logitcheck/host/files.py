@@ -1,21 +1,56 @@
-"""Text files in and out, with errors that name the file."""
+"""Text files in and out. A write never leaves half a file, or loses what another run added."""
 
+import hashlib
+import io
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TextIO
 
-from logitcheck.host.errors import CannotCheck
+from .errors import CannotCheck
+from .folders import cache
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[TextIO]:
+    """UTF-8, or the UTF-16 that PowerShell writes."""
+    with path.open("rb") as raw:
+        try:
+            yield io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)[:4]))
+        except UnicodeError:
+            raise CannotCheck(f"{path} is not UTF-8 text; save it as UTF-8") from None
 
 
 def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise not_utf8(path) from None
-
-
-def not_utf8(path: Path) -> CannotCheck:
-    return CannotCheck(f"{path} is not UTF-8 text; save it with the UTF-8 encoding")
+    with open_text(path) as file:
+        return file.read()
 
 
 def write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
+    content = text.encode(errors="backslashreplace")
+    if path.exists() and not path.is_file():  # such as /dev/stdout
+        path.write_bytes(content)
+        return
+    file = path.resolve()  # a link stays a link
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".logitcheck-{os.urandom(8).hex()}")
+    try:
+        draft.write_bytes(content)
+        if file.exists():
+            shutil.copymode(file, draft)
+        draft.replace(file)
+    except OSError as error:
+        raise CannotCheck(f"{path} was not written: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def locked(path: Path) -> AbstractContextManager[object]:
+    """Hold this while reading a file and writing it back."""
+    from filelock import FileLock
+
+    name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:20]
+    return FileLock(cache("locks") / name)

@@ -3,154 +3,113 @@
 import csv
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice, takewhile
+from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
-from logitcheck.host.errors import CannotCheck
-from logitcheck.host.files import not_utf8
+from logitcheck.host.files import open_text
 from logitcheck.host.folders import cache
-from logitcheck.model.arrays import MAX_ROW, Floats
+from logitcheck.model.arrays import BLOCK, MAX_ROW, Floats
+
+from .columns import chosen_columns, is_header
 
 _LONGEST_LINE = 32 * MAX_ROW
-_SPREADSHEET_ERROR = r"#[A-Z/0]+[!?]|#N/A|###+(?=[,;\t])"  # a spoilt number, not a comment
-_LIKE_A_NUMBER = re.compile(
-    rf"[-+(]?(\.?\d[\d.,e+\- ]*\)?|inf|infinity|nan|∞)|{_SPREADSHEET_ERROR}", re.IGNORECASE
-)
-_INDEX_NAMES = ("", "index", "idx", "id", "row", "unnamed: 0", "token", "token_id")
+# #NAME? and ### are a spreadsheet's spoilt numbers.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|##+([,;\t]|$))")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}|[^,]*")
 
 Line = tuple[int, list[str]]  # its number, and its cells
 
 
-def read_delimited(path: Path, target_names: Sequence[str]) -> dict[str, Floats]:
-    """`logits`, and `targets` if the header names such a column. One column is one row."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            header, lines = _header_and_lines(file, target_names)
-            head = list(islice(lines, 3))
-            width = len(head[0][1])
-            names = [cell.strip().lower() for cell in header] if len(header) == width else []
-            if not names:
-                _require_unambiguous(head)
-            skipped = len(list(takewhile(_INDEX_NAMES.__contains__, names[:-1])))
-            table = _mapped(chain(head, lines), head[0], skipped)
-    except UnicodeDecodeError:
-        raise not_utf8(path) from None
-    except (_Fault, csv.Error) as fault:
-        raise CannotCheck(f"{path}: {fault}") from None
+def read_delimited(path: Path, columns: str | None) -> dict[str, tuple[str, Floats]]:
+    """`logits`, and `targets` if a column holds them, each with the names of its columns."""
+    with open_text(path) as file:
+        sample: list[tuple[int, str]] = []  # the first lines, which show the layout
+        texts, size = _texts(file), 0
+        while (len(sample) < 3 or size < 2**16) and (line := next(texts, None)):
+            sample.append(line)
+            size += len(line[1])
+        numeric = [text for _, text in sample if re.match(r"[^#].*\d|#.*\d\.\d|\d", text)]
+        counts = {each: sum(each in text for text in numeric) for each in "\t;|,"}
+        separator = max(counts, key=counts.__getitem__)
+        separator = separator if 2 * counts[separator] >= len(numeric) else " "
 
-    arrays, names = {}, names[skipped:]
-    for column in {0, len(names) - 1} if len(names) == table.shape[1] > 1 else ():
-        if names[column] in target_names:
-            arrays["targets"] = table[:, column]
-    if inner := [name for name in names[1:-1] if name in target_names and len(names) < 100]:
-        raise CannotCheck(f"{path}: move the column {inner[0]} to the first or last place")
-    if arrays:
-        table = table[:, 1:] if names[0] in target_names else table[:, :-1]
-    return {"logits": table[:, 0] if table.shape[1] == 1 else table} | arrays
-
-
-class _Fault(Exception):
-    pass
-
-
-def _header_and_lines(
-    file: TextIO, target_names: Sequence[str]
-) -> tuple[list[str], Iterator[Line]]:
-    """Comments and lines with no number, above the first row, are titles and the header."""
-    texts = _texts(file)
-    header: list[str] = []
-    for number, text in texts:
-        separator = next((each for each in "\t;|," if each in text), " ")
-        cells = _cells(text.lstrip("# ") if _is_comment(text) else text, separator)
-        # A title such as "Run 7" has no separator, so only its first word counts.
-        telling = cells[:1] if separator == " " else cells
-        # pandas numbers its columns, which shows as a header beside an index or a label.
-        numbered = cells[:3] in (["", "0", "1"], ["", "0"]) or (
-            cells[:1] == ["0"] and cells[-1] in target_names
+        header, is_firm, start = [], False, 0  # a comment or a title need not fit the rows
+        for _, text in sample:
+            cells = _cells(text.lstrip("# ") if _COMMENT.match(text) else text, separator)
+            if not (_COMMENT.match(text) or is_header(cells)):
+                break
+            if not (is_firm and _COMMENT.match(text)):
+                header, is_firm = cells, not _COMMENT.match(text)
+            elif len(cells) == len(header):  # a token such as ##ing, or a comment that is as wide
+                break
+            start += 1
+        lines = ((n, _cells(text, separator)) for n, text in chain(sample[start:], texts))
+        head = list(islice(lines, len(sample) - start))
+        rows = [cells for _, cells in head if not _COMMENT.match(cells[0])]
+        if not rows:
+            raise ValueError("it holds no numbers")
+        width = len(rows[0])
+        if len(header) != width and is_firm and (header[1:] or "." not in "".join(rows[0])):
+            raise ValueError(
+                f"the header names {len(header)} columns, but line {head[0][0]} has {width} "
+                "values. Name each column, write a decimal point, and start a title with #"
+            )
+        found = chosen_columns(header if len(header) == width else [], rows, columns)
+        wanted = [column for _, each in found.values() for column in each]
+        # A line that starts with # is a row if its first column holds labels and it is as wide.
+        kept = (
+            (number, cells)
+            for number, cells in chain(head, lines)
+            if not _COMMENT.match(cells[0]) or (0 not in wanted and len(cells) == width)
         )
-        has_number = any(_LIKE_A_NUMBER.fullmatch(cell.strip()) for cell in telling)
-        if has_number and not numbered and not _is_comment(text):
-            rest = (line for line in chain([(number, text)], texts) if not _is_comment(line[1]))
-            lines = ((n, _cells(each, separator)) for n, each in rest)
-            return header, (line for line in lines if line[1])
-        if cells and (len(cells) >= len(header) or not _is_comment(text)):
-            header = cells
-    raise _Fault("holds no numbers")
-
-
-def _is_comment(text: str) -> bool:
-    return text.startswith("#") and not re.match(_SPREADSHEET_ERROR, text)
+        table = _mapped(kept, width, wanted, separator)
+    count = len(found["logits"][1])  # a single column is one row
+    arrays = {"logits": table[:, 0] if count == 1 else table[:, :count], "targets": table[:, -1]}
+    return {name: (names, arrays[name]) for name, (names, _) in found.items()}
 
 
 def _texts(file: TextIO) -> Iterator[tuple[int, str]]:
     for number, text in enumerate(iter(partial(file.readline, _LONGEST_LINE), ""), 1):
-        if len(text) > MAX_ROW and (
-            len(text) == _LONGEST_LINE or max(map(text.count, ",;|\t")) > MAX_ROW
-        ):
-            raise _Fault(f"line {number} is past the limit of {MAX_ROW:,} logits in a row")
-        yield number, text.strip("\n ").replace("−", "-")
+        if len(text) > 2 * MAX_ROW:
+            past = islice(re.finditer(r"[^\s,;|]+", text), MAX_ROW, None)
+            if len(text) == _LONGEST_LINE or next(past, None):
+                raise ValueError(f"line {number} is past the limit of {MAX_ROW:,} logits in a row")
+        if text.strip(' \t\n,;|"') and not text.startswith("sep="):
+            yield number, text.strip("\n ").replace("−", "-")
 
 
 def _cells(text: str, separator: str) -> list[str]:
-    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
-    while cells and not cells[-1].strip():
+    cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True)) or [""]
+    while len(cells) > 1 and not cells[-1].strip():
         cells.pop()
     return cells
 
 
-def _require_unambiguous(head: list[Line]) -> None:
-    """Whole numbers that count up, among decimals, are how pandas labels columns and rows."""
-    (number, first), *later = head
-    column = [cells[0] for _, cells in head]
-    if first == _counting(0, len(first)) and later and any("." in cell for cell in later[0][1]):
-        what = f"line {number} counts from 0, so it could be a header"
-    elif (
-        len(head) > 2
-        and column in (_counting(0, len(head)), _counting(1, len(head)))
-        and all(len(cells) > 1 and not cells[1].lstrip("-").isdigit() for _, cells in head)
-    ):
-        what = "column 1 counts the rows, so it could be an index"
-    else:
-        return
-    raise _Fault(
-        f"{what} or logits. Delete it, or if it is logits write {first[0]} as {first[0]}.0"
-    )
-
-
-def _counting(start: int, count: int) -> list[str]:
-    return [str(each) for each in range(start, start + count)]
-
-
-def _mapped(lines: Iterator[Line], example: Line, skipped: int) -> Floats:
-    first, width = example[0], len(example[1])
+def _mapped(lines: Iterator[Line], width: int, wanted: list[int], separator: str) -> Floats:
     with tempfile.TemporaryFile(dir=cache()) as store:
-        while block := list(islice(lines, max(1, 2**15 // width))):
+        while block := list(islice(lines, max(1, BLOCK // width))):
             for number, cells in block:
                 if len(cells) != width:
-                    raise _Fault(
-                        f"line {number} has {len(cells)} values, but line {first} has {width}"
-                    )
-            store.write(_numbers(block, skipped).data)
+                    raise ValueError(f"line {number} has {len(cells)} values, not {width}")
+            texts = [cells[column] for _, cells in block for column in wanted]
+            # Between semicolons a comma is a decimal point, unless it could mark thousands.
+            joined = "" if separator in ", " else "".join(texts)
+            if "," in joined and "." not in joined and not all(map(_THOUSANDS.fullmatch, texts)):
+                texts = [text.replace(",", ".") for text in texts]
+            left = iter(texts)
+            try:
+                store.write(np.fromiter(map(float, left), np.float64, len(texts)).data)
+            except ValueError:
+                row, at = divmod(bad := len(texts) - len(list(left)) - 1, len(wanted))
+                hint = "Write a decimal point, and no thousands separator"
+                raise ValueError(
+                    f"line {block[row][0]}, column {wanted[at] + 1}: {texts[bad][:40]!r} is not a "
+                    f"number. {hint if ',' in texts[bad] else 'Mend it, or give --columns'}"
+                ) from None
         store.flush()
-        return np.memmap(store, np.float64, "r").reshape(-1, width - skipped)
-
-
-def _numbers(block: list[Line], skipped: int) -> Floats:
-    try:
-        return np.array([cells[skipped:] for _, cells in block], dtype=np.float64)
-    except ValueError:
-        for number, cells in block:
-            for column, cell in enumerate(cells[skipped:], skipped + 1):
-                try:
-                    float(cell)
-                except ValueError:
-                    hint = ". Write a decimal point, and no thousands separator" * ("," in cell)
-                    raise _Fault(
-                        f"line {number}, column {column}: {cell[:40]!r} is not a number{hint}"
-                    ) from None
-        raise
+        return np.memmap(store, np.float64, "r").reshape(-1, len(wanted))

@@ -16,7 +16,7 @@ from logitcheck.model.precision import DTYPES, Dtype
 from logitcheck.model.requests import Request
 from logitcheck.truth.cases import by_kind
 
-from .tables import TARGET_NAMES, Table, open_tables
+from .tables import Table, open_tables, target_names
 
 NOTE = "A row of the given logits."
 
@@ -40,7 +40,7 @@ def read_targets(given: str | None, own: Table | None) -> Floats | None:
         return np.array([float(given)])
     if given is not None:
         found = open_tables(Path(given))
-        named = [found[name] for name in TARGET_NAMES if name in found]
+        named = [found[name] for name in target_names(found)]
         if not named and len(found) != 1:
             raise CannotCheck(f"{given} must hold one array, or one named targets")
         own = next(iter(named or found.values()))

@@ -1,10 +1,11 @@
 """Users' logits, from .npy, .npz, .safetensors, JSON and CSV, a block of rows at a time."""
 
+import csv
 import json
 import math
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,15 +19,17 @@ from numpy.typing import NDArray
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import read_text
-from logitcheck.model.arrays import MAX_ROW, Floats
+from logitcheck.model.arrays import BLOCK, MAX_ROW, Floats
 from logitcheck.model.precision import DTYPES
 
+from .columns import TARGET_NAMES
 from .delimited import read_delimited
 
 MAX_RANK = 32
 MAX_JSON_BYTES = 2**30
-BLOCK = 2**15  # logits; small enough that the screen's arrays stay in the processor's cache
-TARGET_NAMES = ("targets", "target", "labels", "label")
+_TEXT = (".csv", ".tsv", ".txt")
+_UNREADABLE = ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error, csv.Error
+_FEWEST_ROWS = 4  # in a block, so that a port of matrices gets several even of a vocabulary
 
 
 @dataclass(frozen=True)
@@ -51,39 +54,44 @@ class Table:
         return np.concatenate(list(self.blocks()))
 
 
-def open_logits(path: Path, key: str | None = None) -> tuple[dict[str, Table], Table | None]:
-    """The file's logits by name, and its targets if it has them."""
-    tables = open_tables(path)
-    targets = next((tables.pop(n) for n in TARGET_NAMES if n in tables and n != key), None)
+def open_logits(
+    path: Path, key: str | None = None, columns: str | None = None
+) -> tuple[dict[str, Table], Table | None]:
+    """The file's logits by name, and its targets if it has them. Names match in any case."""
+    tables = open_tables(path, key, columns)
+    aims = [tables.pop(name) for name in target_names(tables) if name != key]
     if key is not None and key not in tables:
         raise CannotCheck(f"{path} has no array named {key}; it has {', '.join(tables)}")
-    if key is not None or "logits" in tables:
-        tables = {key or "logits": tables[key or "logits"]}
+    if named := [key] if key else [name for name in tables if name.lower() == "logits"]:
+        tables = {name: tables[name] for name in named}
     elif len(tables) > 1:
-        tables = {
-            name: each for name, each in tables.items() if each.dtype in DTYPES and each.shape
-        }
+        tables = {n: each for n, each in tables.items() if each.dtype in DTYPES and each.shape}
     if not tables:
         raise CannotCheck(f"{path} holds no array of logits")
     for table in tables.values():
         check_logits(table)
-    return tables, targets
+    return tables, next(iter(aims), None)
 
 
-def only_table(path: Path) -> Table:
-    tables, _ = open_logits(path)
+def target_names(names: Collection[str]) -> list[str]:
+    """Those that name targets, the likeliest first."""
+    return [name for known in TARGET_NAMES for name in names if name.lower() == known]
+
+
+def only_table(path: Path, columns: str | None = None) -> Table:
+    tables, _ = open_logits(path, None, columns)
     if len(tables) > 1:
         raise CannotCheck(f"{path} holds {', '.join(tables)}; name the one to use `logits`")
     return next(iter(tables.values()))
 
 
-def read_row(path: Path, row: int | None) -> Floats:
-    """The file's only row, or the one numbered `row`."""
-    table = only_table(path)
+def read_row(path: Path, row: int | None, columns: str | None) -> tuple[str, Floats]:
+    """Where it was read from, and the file's only row or the one numbered `row`."""
+    table = only_table(path, columns)
     if (row is None and table.row_count > 1) or (row or 0) >= table.row_count:
         last = table.row_count - 1
         raise CannotCheck(f"{path} has {last + 1:,} rows; choose one from 0 to {last} with --row")
-    return next(islice(chain.from_iterable(table.blocks()), row, None))
+    return table.source, next(islice(chain.from_iterable(table.blocks()), row, None))
 
 
 def check_logits(table: Table) -> None:
@@ -100,21 +108,26 @@ def check_logits(table: Table) -> None:
         raise CannotCheck(f"{table.source} is nested deeper than the limit of {MAX_RANK}")
 
 
-def open_tables(path: Path) -> dict[str, Table]:
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
+def open_tables(path: Path, key: str | None = None, columns: str | None = None) -> dict[str, Table]:
+    readers: dict[str, Callable[[Path], dict[str, Table]]]
+    readers = {".npy": _npy, ".npz": _npz, ".safetensors": _safetensors}
+    readers |= dict.fromkeys((".json", ".jsonl", ".ndjson"), partial(_json, key=key))
+    readers |= dict.fromkeys(_TEXT, partial(_text, columns=columns))
+    if (ending := path.suffix.lower()) not in readers:
         raise CannotCheck(
-            f"{path}: the name must end in one of {', '.join(_READERS)}. Pickles are never read."
+            f"{path}: the name must end in one of {', '.join(readers)}. Pickles are never read."
         )
+    if columns and ending not in _TEXT:
+        raise CannotCheck(f"--columns goes with {', '.join(_TEXT)}; name an array with --key")
     with _reading(str(path)):
-        return reader(path)
+        return readers[ending](path)
 
 
 @contextmanager
 def _reading(source: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, NotImplementedError, zipfile.BadZipFile, zlib.error) as error:
+    except _UNREADABLE as error:
         raise CannotCheck(f"{source} cannot be read: {error}") from None
 
 
@@ -122,13 +135,18 @@ def of_array(source: str, array: NDArray[Any]) -> Table:
     return Table(source, array.dtype.name, array.shape, partial(_sliced, array, array.shape))
 
 
+def _block_size(length: int) -> int:
+    return min(max(BLOCK, _FEWEST_ROWS * length), MAX_ROW // 2)
+
+
 def _sliced(array: Any, shape: tuple[int, ...]) -> Iterator[NDArray[Any]]:
     """Reads only what it yields, whatever the array's memory order."""
     if len(shape) < 2:
         yield array[:] if shape else array[...]
         return
-    axis = next((a for a in range(len(shape) - 2) if math.prod(shape[a + 1 :]) <= BLOCK), -2)
-    step = max(1, BLOCK // math.prod(shape[axis + 1 :]))
+    size = _block_size(shape[-1])
+    axis = next((a for a in range(len(shape) - 2) if math.prod(shape[a + 1 :]) <= size), -2)
+    step = max(1, size // math.prod(shape[axis + 1 :]))
     for outer in np.ndindex(shape[:axis]):
         for start in range(0, shape[axis], step):
             yield array[(*outer, slice(start, min(start + step, shape[axis])))]
@@ -155,7 +173,7 @@ def _npz(path: Path) -> dict[str, Table]:
                 yield from _sliced(whole, shape)
                 return
             length, rows = (shape or (1,))[-1], math.prod(shape[:-1])
-            step = max(1, BLOCK // length)
+            step = max(1, _block_size(length) // length)
             for start in range(0, rows, step):
                 count = min(step, rows - start) * length
                 yield np.frombuffer(file.read(count * dtype.itemsize), dtype, count)
@@ -195,7 +213,10 @@ def read_json(path: Path) -> Any:
     if path.stat().st_size > MAX_JSON_BYTES:
         raise CannotCheck(f"{path} is over 1 GiB, the limit for JSON; save it as .npy")
     try:
-        return json.loads(read_text(path))
+        text = read_text(path)
+        if path.suffix.lower() in (".jsonl", ".ndjson"):
+            return [json.loads(line) for line in text.split("\n") if line.strip()]
+        return json.loads(text)
     except RecursionError:
         raise CannotCheck(f"{path} is nested deeper than the limit of {MAX_RANK}") from None
     except ValueError as error:
@@ -220,30 +241,24 @@ def of_json(source: str, nested: Any) -> Table:
         raise CannotCheck(f"{source}: the rows differ in length") from None
 
 
-def _json(path: Path) -> dict[str, Table]:
+def _json(path: Path, key: str | None) -> dict[str, Table]:
     content = read_json(path)
+    if isinstance(content, list) and content and all(isinstance(each, dict) for each in content):
+        # A record for each row. One with no list could be a row or a candidate.
+        lists = [name for name, value in content[0].items() if isinstance(value, list)]
+        names = [name for name in content[0] if name in lists or name.lower() in TARGET_NAMES]
+        content = {name: [each.get(name) for each in content] for name in names}
     if not isinstance(content, dict):
         return {"logits": of_json(str(path), content)}
-    arrays = {
-        name: value
-        for name, value in content.items()
-        if name in ("logits", *TARGET_NAMES)
-        or ("logits" not in content and isinstance(value, list))
-    }
-    return {name: of_json(f"{path}: {name}", value) for name, value in arrays.items()}
+    aims = target_names(content)
+    lists = [name for name in content if isinstance(content[name], list) and name not in aims]
+    # JSON has no dtypes to tell logits from token ids, an index or a table's columns.
+    named = [name for name in content if (name == key if key else name.lower() == "logits")]
+    if not named and (len(lists) > 1 or key):
+        raise CannotCheck(f"{path} holds {', '.join(lists)}; name the logits with --key")
+    return {name: of_json(f"{path}: {name}", content[name]) for name in (*(named or lists), *aims)}
 
 
-def _text(path: Path) -> dict[str, Table]:
-    arrays = read_delimited(path, TARGET_NAMES)
-    return {name: of_array(str(path), array) for name, array in arrays.items()}
-
-
-_READERS: dict[str, Callable[[Path], dict[str, Table]]] = {
-    ".npy": _npy,
-    ".npz": _npz,
-    ".safetensors": _safetensors,
-    ".json": _json,
-    ".csv": _text,
-    ".tsv": _text,
-    ".txt": _text,
-}
+def _text(path: Path, columns: str | None) -> dict[str, Table]:
+    found = read_delimited(path, columns)
+    return {name: of_array(f"{path}: {words}", array) for name, (words, array) in found.items()}

@@ -35,6 +35,7 @@ class Capture:
     settings: Settings
     tokens: list[str | int] | None
     unmodelled: dict[str, Any]
+    files: list[Path]  # that it was read from
 
     def rows(self) -> "list[Floats]":
         rows = self.logits.whole()
@@ -53,7 +54,10 @@ def read_capture(path: Path) -> Capture:
         raise CannotCheck(
             f'{path} is no capture: that is a JSON object such as {{"logits": [1, 2]}}'
         )
-    logits = _logits(path, content.pop("logits"))
+    given_logits = content.pop("logits")
+    files = [path, path.parent / given_logits] if isinstance(given_logits, str) else [path]
+    logits = only_table(files[1]) if files[1:] else of_json(f"{path}: logits", given_logits)
+    check_logits(logits)
     if isinstance(options := content.get("options"), dict):  # where Ollama keeps its settings
         del content["options"]
         if twice := [key for key in options if content.get(key, options[key]) != options[key]]:
@@ -71,15 +75,7 @@ def read_capture(path: Path) -> Capture:
             f"but a row has {logits.shape[-1]:,} logits"
         )
     unmodelled = {k: v for k, v in content.items() if k not in _Modelled.__struct_fields__}
-    return Capture(path, logits, _settings(path, given, content), given.tokens, unmodelled)
-
-
-def _logits(path: Path, logits: Any) -> Table:
-    if isinstance(logits, str):
-        return only_table(path.parent / logits)
-    table = of_json(f"{path}: logits", logits)
-    check_logits(table)
-    return table
+    return Capture(path, logits, _settings(path, given, content), given.tokens, unmodelled, files)
 
 
 def _settings(path: Path, given: _Modelled, content: dict[str, Any]) -> Settings:

@@ -16,6 +16,7 @@ Values = Any
 
 # Sixteen times the largest vocabularies. The screen's error bound assumes it.
 MAX_ROW = 2**22
+BLOCK = 2**15  # logits; so few that the screen's arrays stay in the processor's cache
 
 
 def expand(values: Values) -> Floats:

@@ -1,6 +1,6 @@
 """A batch is the unit of work: one stored case, or many rows that the screen will judge."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from msgspec import Struct
 
@@ -45,6 +45,7 @@ class Stored(Struct, frozen=True, kw_only=True, gc=False):
     clauses: tuple[str, ...]
     note: str
     strict_only: bool = False
+    layout: str = ""  # the view in which a function gets the arrays
     request: Request
     expect: Expect
 
@@ -71,7 +72,9 @@ class Screened:
     note: str
     strict_only: bool
     request: Request  # for all the rows at once
-    error = None
+    # If a selector chose these from a larger block: that block, and their places in it.
+    among: tuple[Request, list[int]] | None = None
+    error, layout = None, ""
 
     @property
     def clauses(self) -> tuple[str, ...]:
@@ -81,7 +84,30 @@ class Screened:
         return self.request.take(index)
 
     def part(self, which: slice | list[int]) -> "Screened":
-        return replace(self, ids=self.ids.part(which), request=self.request.take(which))
+        return Screened(self.ids.part(which), self.note, self.strict_only, self.request.take(which))
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Screened rows as one message. The whole block is sent, so that a replay sees the same."""
+
+    rows: Screened
+    layout = ""
+
+    @property
+    def ids(self) -> Ids:
+        return (self.rows.ids[0],)
+
+    @property
+    def request(self) -> Request:
+        return self.rows.among[0] if self.rows.among else self.rows.request
+
+    def request_at(self, index: int) -> Request:
+        return self.request
+
+    def part(self, which: slice | list[int]) -> "Matrix":
+        return self
 
 
 Batch = Stored | Screened
+Parcel = Batch | Matrix  # what is sent: one message for each of its ids

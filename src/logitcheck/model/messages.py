@@ -1,19 +1,37 @@
 """What a port says on the wire."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Number = float | Literal["NaN", "Infinity", "-Infinity"]
 
 # Replies that only the adapter for functions may give, in place of an error code.
 DECLINED = "declined"
 RAISED = "raised"
+MISSHAPEN = "misshapen"
+
+Length = Annotated[int, Meta(ge=1)]
 
 
 class Base64(Struct, frozen=True, gc=False):
     base64: bytes
+
+
+class Signature(Struct, frozen=True):
+    """What the adapter for functions has read off one."""
+
+    arrays: tuple[str, ...]  # the types that it may take, the likeliest first
+    parameters: dict[str, str]  # for the logits and for each setting that it takes
+
+
+class Calling(Struct, frozen=True):
+    """How that adapter is to call the function. The harness finds it out by trying."""
+
+    assumed: dict[str, Any]  # options, on top of the user's
+    ranks: tuple[int, ...]  # that the logits may have
+    stacked: bool = False  # whether a filter's row goes into a matrix, below another
 
 
 class Hello(Struct, frozen=True, omit_defaults=True):
@@ -23,6 +41,9 @@ class Hello(Struct, frozen=True, omit_defaults=True):
     dtypes: tuple[str, ...]
     features: tuple[str, ...] = ()
     order: tuple[str, ...] | None = None
+    max_length: Length | None = None
+    multiple_of: Length | None = None
+    signature: Signature | None = None
 
 
 class Reply(Struct, frozen=True, gc=False):

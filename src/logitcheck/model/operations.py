@@ -59,7 +59,7 @@ _SETTINGS = (  # in the order in which a vector file lists them
     Setting(
         "target",
         int,
-        aliases=("targets", "label", "labels"),
+        aliases=("targets", "label", "labels", "y_true"),
         per="row",
         usual=0,
         valid=lambda target, n: (target >= 0) & (target < n),
@@ -106,11 +106,3 @@ _OPERATIONS = (
 OPERATIONS = {operation.name: operation for operation in _OPERATIONS}
 OPS = tuple(OPERATIONS)
 ROW_OPS = tuple(each.name for each in _OPERATIONS if not each.filters)
-
-
-def op_in_name(target: str) -> str | None:
-    """What a function's name says that it computes. `log_softmax` does not say `softmax`."""
-    name = target.rpartition(":")[2].replace("_", "").lower()
-    said = {word: op for op in OPS if (word := op.replace("_", "")) in name}
-    whole = [op for word, op in said.items() if sum(word in other for other in said) == 1]
-    return whole[-1] if whole else None

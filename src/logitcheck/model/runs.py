@@ -4,13 +4,13 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from .ids import CaseId
 from .operations import FEATURES, OPS
 from .precision import DTYPE_NAMES, Grade
 
-ArrayKind = Literal["numpy", "torch", "jax", "list"]
+ARRAY_KINDS = ("numpy", "torch", "jax", "list")
 NEEDS = (*OPS, *DTYPE_NAMES, *FEATURES)
 if TYPE_CHECKING:
     Op = str
@@ -25,13 +25,20 @@ class Run:
     """Each field has the name of its option. An empty selector selects everything."""
 
     # How to call a function. Whatever is None is guessed.
-    array: ArrayKind | None = None
-    rank: int | None = None
+    array: str | None = None  # one of ARRAY_KINDS, or a converter as module:function
+    rank: Literal[1, 2, 3, 4] | None = None
     axis_arg: str | None = None
     temperature_arg: str | None = None
+    arg: tuple[str, ...] = ()  # each is SETTING=PARAMETER
+    result_index: int | None = None
     order: tuple[str, ...] | None = None
     no_masks: bool = False
+    contiguous: bool = False
+    in_place: bool = False
     device: str = "cpu"
+    # What the port's rows are limited to, beside what its hello says
+    max_length: int | None = None
+    multiple_of: int | None = None
     # How to judge
     grade: Grade | None = None  # None leaves it to the port
     require: tuple[Need, ...] = ()
@@ -42,6 +49,7 @@ class Run:
     vectors: tuple[str, ...] = ()
     logits: str | None = None
     key: str | None = None
+    columns: str | None = None
     temperature: float | None = None
     targets: str | None = None
     seed: int | None = None
@@ -50,38 +58,47 @@ class Run:
     dtype: tuple[DtypeName, ...] = ()
     select: tuple[str, ...] = ()
 
-    def words(self) -> list[str]:
-        """The options that ask for this run."""
-        words = []
-        for field in fields(self):
-            flag, value = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
-            if value is True:
-                words.append(flag)
-            elif value != field.default:
-                value = ",".join(value) if field.name == "order" else value
+    def changes(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value != getattr(Run, name)}
+
+    def command(self, port: Sequence[str]) -> str:
+        """What asks for this run. With no words for the port, it is a function object."""
+        if not port:
+            keywords = (f"{name}={value!r}" for name, value in self.changes().items())
+            return f"logitcheck.check({', '.join(['function', *keywords])})"
+        words = ["logitcheck", "fuzz" if self.cases else "run", *port]
+        for name, value in self.changes().items():
+            flag, value = flag_of(name), ",".join(value) if name == "order" else value
+            if name not in FOR_FUNCTIONS or port[0] == "--call":
                 for each in value if isinstance(value, tuple) else [value]:
-                    words += [flag, str(each)]
-        return words
+                    words += [flag] if each is True else [flag, str(each)]
+        return shlex.join(words)
 
     def replayer(self, port: Sequence[str]) -> Callable[[str], str]:
         """From a case's id to the command that runs it again. A fuzzed one needs its whole run."""
         run = replace(self, require=(), known_failures=None, select=())
-        if "--call" not in port:
-            run = replace(run, **{name: getattr(Run, name) for name in FOR_FUNCTIONS})
         if self.cases:
-            return lambda case_id: shlex.join(["logitcheck", "fuzz", *port, *run.words()])
+            return lambda case_id: run.command(port)
 
         @cache
-        def command(op: str, dtype: str) -> str:
+        def narrowed(op: str, dtype: str) -> tuple[Run, str]:
             own = replace(run, op=run.op and (op,), dtype=run.dtype and (dtype,))
-            return shlex.join(["logitcheck", "run", *port, *own.words()])
+            return own, own.command(port)
 
         def replay(case_id: str) -> str:
-            parts = CaseId.parse(case_id)  # none holds what a shell or a glob would act on
-            return f"{command(parts.op, parts.dtype)} --select '{case_id}'"
+            op, _, _, dtype = CaseId.parse(case_id)  # no part holds what a shell would act on
+            own, command = narrowed(op, dtype)
+            if port:
+                return f"{command} --select '{case_id}'"
+            return replace(own, select=(case_id,)).command(port)
 
         return replay
 
 
-FOR_FUNCTIONS = ("array", "rank", "axis_arg", "temperature_arg", "order", "no_masks", "device")
-FOR_LOGITS = ("key", "temperature", "targets")
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+_NAMES = [field.name for field in fields(Run)]
+FOR_FUNCTIONS = _NAMES[: _NAMES.index("max_length")]
+FOR_LOGITS = ("key", "columns", "temperature", "targets")

@@ -83,3 +83,12 @@ def totals_line(result: PortResult) -> str:
         skips[f"{', '.join(undeclared)} not declared"] = sum(undeclared.values())
     reasons = "; ".join(f"{reason}: {n:,}" for reason, n in skips.most_common())
     return printable(", ".join(counts) + f" ({reasons})" * bool(reasons))
+
+
+def called_line(result: PortResult) -> str:
+    """How a function was called, as in `called with torch input of rank 1, 2; logits as x`."""
+    if not (called := result.called):
+        return ""
+    ranks = ", ".join(map(str, called.ranks))
+    given = ", ".join(f"{setting} as {name}" for setting, name in called.parameters.items())
+    return printable(f"called with {called.array} input of rank {ranks}; {given}")

@@ -35,7 +35,7 @@ def _port(result: PortResult) -> dict[str, object]:
         **_counts(result.totals),
         "operations": {op: _counts(tally) for op, tally in result.tally("op").items()},
         "skips": result.skips,
-        "problems": list(map(_encodable, result.problems + result.obstacles)),
+        "problems": list(map(_encodable, result.problems + result.reasons_unchecked())),
         "causes": [
             {"cause": group.cause, "explanation": group.explanation, "cases": len(group.failures)}
             for group in found
@@ -53,4 +53,6 @@ def _port(result: PortResult) -> dict[str, object]:
             for failure in ordered
         ],
         "known_failures": [failure.id for failure in result.failures if failure.known],
+        **({"called": result.called} if result.called else {}),
+        **({"settle": _encodable(result.settle)} if result.settle else {}),
     }

@@ -33,7 +33,9 @@ def _suite(result: PortResult) -> Element:
         else:
             lines = [*describe(failure), f"replay: {printable(replay(failure.id))}"]
             case(failure.id, "failure", clause_of(failure), lines)
-    for outcome, notes in (("failure", result.problems), ("error", result.obstacles)):
+    settle = f"\nIf that is meant: {result.settle}" if result.settle else ""
+    errors = [reason + settle for reason in result.reasons_unchecked()]
+    for outcome, notes in (("failure", result.problems), ("error", errors)):
         for number, lines in enumerate(map(printable_lines, notes), 1):
             case(f"run/{outcome}-{number}", outcome, lines[0], lines)
     for entry in result.entries:
@@ -43,6 +45,6 @@ def _suite(result: PortResult) -> Element:
     totals = result.totals
     suite.set("tests", str(len(suite)))
     suite.set("failures", str(totals["failed"] + len(result.problems)))
-    suite.set("errors", str(len(result.obstacles)))
+    suite.set("errors", str(len(errors)))
     suite.set("skipped", str(totals["skipped"] + totals["known"]))
     return suite

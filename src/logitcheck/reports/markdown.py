@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import overview, totals_line
+from .grouping import called_line, overview, totals_line
 from .terminal import findings
 
 
@@ -16,6 +16,7 @@ def report(results: Sequence[PortResult]) -> str:
     lines += [f"| {' | '.join([_literal(name), *cells])} |" for name, *cells in rows]
     for result, row in zip(results, rows, strict=True):
         lines += ["", f"{_literal(row[0])}:", "", f"    {totals_line(result)}"]
+        lines += [f"    {called_line(result)}"] if result.called else []
         lines += [f"    {line}" for line in findings(result)]  # no text can end indented code
     return "\n".join(lines) + "\n\n"
 

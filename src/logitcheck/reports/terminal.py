@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from logitcheck.reports.text import columns, printable, printable_lines
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import clause_of, describe, groups, overview, totals_line
+from .grouping import called_line, clause_of, describe, groups, overview, totals_line
 
 _GROUPS = 10
 _INDENT = " " * 6
@@ -14,11 +14,9 @@ _INDENT = " " * 6
 def report(results: Sequence[PortResult]) -> str:
     table = overview(results)
     lines = [*columns(table, left=(0, 1, len(table[0]) - 1)), ""]
-    lines += [
-        f"{printable(each.name)}: {totals_line(each)}"
-        for each in results
-        if each.entries or each.failures
-    ]
+    for result in results:
+        said = [totals_line(result), called_line(result)] if result.totals else []
+        lines += [f"{printable(result.name)}: {line}" for line in said if line]
     for result in results:
         lines += findings(result)
     # GitHub Actions obeys a log line that starts with :: or holds ##[.
@@ -41,11 +39,13 @@ def findings(result: PortResult) -> list[str]:
     rest_of = "more, listed by --json and --html."
     if hidden := sum(len(group.failures) for group in found[_GROUPS:]):
         lines += ["", f"{_INDENT}and {hidden:,} {rest_of}"]
-    for heading, notes in (("FAIL", result.problems), ("UNCHECKED", result.obstacles)):
+    for heading, notes in (("FAIL", result.problems), ("UNCHECKED", result.reasons_unchecked())):
         for note in notes[:_GROUPS]:
             first_line, *rest = printable_lines(note)
             lines += ["", f"{heading}  {name}  {first_line}"]
-            lines += [f"{_INDENT}| {each}" for each in rest]
+            lines += [f"{_INDENT}| {each}" for each in rest[-15:]]
         if len(notes) > _GROUPS:
             lines += ["", f"{_INDENT}and {len(notes) - _GROUPS:,} {rest_of}"]
+    if result.settle:
+        lines += ["", "If all that is meant, say so:", _INDENT + printable(result.settle)]
     return lines

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from logitcheck.model.arrays import Flags
+from logitcheck.model.operations import SETTINGS
 from logitcheck.model.precision import DTYPES, Dtype, Grade
 from logitcheck.model.requests import Request
 
@@ -133,14 +134,29 @@ def probability_range(dtype: Dtype) -> tuple[float, float]:
     return 0.0, 1 + 4 * dtype.out
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def strict_only(request: Request) -> Flags:
-    """BND-2: which valid rows are not sent at `stable`."""
-    dtype, rows, temperature = request.dtype, request.rows(), request["temperature"]
-    coldest, hottest = 4 * dtype.tiny / dtype.out, 1 / dtype.tiny
-    if dtype.name != "float16" and not coldest <= temperature <= hottest:
-        return np.ones(len(rows), dtype=bool)
-    if -dtype.largest / 2 < rows.min() and rows.max() < dtype.largest / 2:
-        return np.zeros(len(rows), dtype=bool)
-    lowest = rows.min(axis=1, where=rows > -np.inf, initial=np.inf)
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.isneginf(dtype.round(lowest - rows.max(axis=1)))
+    """BND-2: which rows are not sent at `stable`."""
+    dtype, rows, t = request.dtype, request.rows(), request["temperature"]
+    found = past_32_bits(request)
+    if dtype.name != "float16" and not 4 * dtype.tiny / dtype.out <= t <= 1 / dtype.tiny:
+        return found | True
+    # Below this, neither z - m nor z/T can overflow.
+    safe = dtype.largest / 2 * min(t, 1)
+    if -safe < rows.min() and rows.max() < safe:
+        return found
+    gaps = rows - rows.max(axis=1, keepdims=True)
+    overflows = np.isneginf(dtype.round(gaps))
+    if dtype.name != "float16" and t < 1:  # where the gap overflows too, -inf is the right answer
+        most = dtype.largest * (1 - 4 * dtype.out) * t
+        overflows |= (np.abs(rows) > most) & (gaps >= -dtype.largest * t)
+    return found | (overflows & np.isfinite(rows)).any(axis=1)  # type: ignore[no-any-return]
+
+
+def past_32_bits(request: Request) -> Flags:
+    """The rows with a count or an index that an int32 cannot hold."""
+    found = np.zeros(math.prod(request.shape_of("row")), dtype=bool)
+    for name, value in request.settings.items():
+        if SETTINGS[name].kind is int and SETTINGS[name].error:
+            found |= np.ravel(np.abs(value) >= 2**31)
+    return found

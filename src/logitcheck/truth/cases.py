@@ -13,7 +13,7 @@ from logitcheck.model.operations import SETTINGS
 from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 
-from .bounds import strict_only
+from .bounds import past_32_bits, strict_only
 from .errors import faults
 
 
@@ -47,10 +47,14 @@ def solved(case_id: str, request: Request, note: str, clauses: tuple[str, ...] =
         id=case_id,
         clauses=tuple(dict.fromkeys([*clauses, defining])),
         note=note,
-        strict_only=not expected.error and bool(strict_only(request).any()),
+        strict_only=needs_strict(request, expected.error),
         request=request,
         expect=expected,
     )
+
+
+def needs_strict(request: Request, error: str | None) -> bool:
+    return bool(request.size and (past_32_bits if error else strict_only)(request).any())
 
 
 def id_for(request: Request, family: str, name: str | None = None) -> str:

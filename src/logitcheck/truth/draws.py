@@ -11,6 +11,7 @@ from logitcheck.model.requests import Request
 
 from .bounds import Bounds
 from .exact import ExactRow, grouped, prove
+from .rounding import settled
 
 FALSE_ALARM = 1e-18  # for one case
 RANGES = 16
@@ -22,7 +23,8 @@ def accepted_draws(row: Request) -> Expect:
 
     def measure() -> tuple[list[float], float]:
         exact = ExactRow(groups, row["temperature"], row.dtype)
-        return [float(p) for p in exact.p], float(Bounds(exact, "stable").delta.min(1))
+        delta = settled(Bounds(exact, "stable").delta.min(1))
+        return [float(settled(p)) for p in exact.p], float(delta)
 
     shares, delta = prove(measure)
     edges = [row.size * part // RANGES for part in range(RANGES + 1)] if row.size > RANGES else []

@@ -17,6 +17,7 @@ from logitcheck.model.requests import Request
 
 from .bounds import Bounds, Real
 from .exact import ExactRow, Groups, grouped, prove
+from .rounding import settled
 
 Kept = tuple[int, ...]
 MAX_OUTCOMES = 16
@@ -156,7 +157,8 @@ def _top_p(left: _Left, bounds: Bounds, top_p: float) -> range:
             mass, count = mass + p * repeat, count + repeat
         return count
 
-    return range(reaching(top_p - bounds.delta), reaching(top_p + bounds.delta) + 1)
+    delta = settled(bounds.delta.min(1))
+    return range(reaching(top_p - delta), reaching(top_p + delta) + 1)
 
 
 def _min_p(left: _Left, bounds: Bounds, min_p: float) -> range:

@@ -12,6 +12,13 @@ class Unproved(Exception):
     """The ball is too wide to decide. More precision will narrow it."""
 
 
+def settled(value: Ball) -> Ball:
+    """A value of about 1 or less, once its ball is narrow enough to compute and compare with."""
+    if not value.rad() < 2.0**-100:
+        raise Unproved
+    return value
+
+
 def nearest(value: Ball, dtype: Dtype) -> float:
     """The correctly rounded value."""
     if not value.is_finite():

@@ -1,17 +1,21 @@
 """Write vector files: the bundled suite, an expanded copy of it, or one case of a user's."""
 
+import hashlib
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.host.files import read_text, write_text
+from logitcheck.host.files import locked, read_text, write_text
 from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Stored
 from logitcheck.model.ids import CaseId
 from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
+from logitcheck.model.runs import flag_of
 from logitcheck.truth.cases import id_for, rounded, solved
 from logitcheck.truth.kept import Ambiguous
 
@@ -27,13 +31,26 @@ def build(folder: Path) -> int:
     built = zip(jobs, in_parallel(_family_text, jobs), strict=True)
     texts = dict(sorted((f"{op}/{name}.json", text) for (op, name), text in built))
     sums = folder / vectorfile.DIGESTS
-    # Only files that an earlier build listed are removed, so the user's own are safe.
-    for stale in set(read_text(sums).split()[1::2] if sums.exists() else ()) - texts.keys():
-        if (folder / stale).resolve().is_relative_to(folder.resolve()):
-            (folder / stale).unlink(missing_ok=True)
-    for name, text in texts.items():
-        write_text(folder / name, text)
-    write_text(sums, "".join(f"{vectorfile.digest(t)}  {name}\n" for name, t in texts.items()))
+    with locked(sums):
+        earlier = read_text(sums) if sums.exists() else vectorfile.DIGESTS_HEADING
+        if not earlier.startswith(vectorfile.DIGESTS_HEADING):
+            raise CannotCheck(f"{sums} is not from `vectors build`; build into a new folder")
+        # A file is ours only while it holds what an earlier build, or this one, says that it does.
+        written, present = vectorfile.listed(earlier), {}
+        for name in (*written, *texts):
+            if (folder / name).is_file():
+                present[name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+        digests = {name: vectorfile.digest(text) for name, text in texts.items()}
+        for name in present.keys() & texts.keys():
+            if present[name] not in (written.get(name), digests[name]):
+                raise CannotCheck(f"{folder / name} is not as a build left it, and would be lost")
+        for name in texts:
+            write_text(folder / name, texts[name])
+        for name in present.keys() - texts.keys():
+            if present[name] == written[name] and re.fullmatch(r"\w+/[\w-]+\.json", name):
+                (folder / name).unlink()
+        lines = "".join(f"{digest}  {name}\n" for name, digest in digests.items())
+        write_text(sums, vectorfile.DIGESTS_HEADING + lines)
     return sum(text.count("\n") - 2 for text in texts.values())
 
 
@@ -45,7 +62,8 @@ def _family_text(job: tuple[str, str]) -> str:
         for row in family.rows(op, dtype):
             request = Request.fitted(op, dtype, row.logits, **row.settings)
             case_id = id_for(request, name, row.name)
-            cases.append(solved(case_id, request, family.note, family.clauses(op, row)))
+            case = solved(case_id, request, family.note, family.clauses(op, row))
+            cases.append(structs.replace(case, layout=row.settings.get("layout", "")))
     return vectorfile.encode(cases)
 
 
@@ -65,7 +83,7 @@ def user_case(logits: Floats, settings: dict[str, Any], name: str | None, note: 
     """`settings` are a request's; one that is None is left out."""
     request = rounded(Request(logits=logits, masked=(logits == -np.inf).any(), **settings))
     for each in request.settings.keys() - request.operation.settings:
-        raise CannotCheck(f"{request.op} takes no --{each.replace('_', '-')}")
+        raise CannotCheck(f"{request.op} takes no {flag_of(each)}")
     if lacking := [each.name for each in request.lacking() if each.per != "call"]:
         raise CannotCheck(f"{request.op} needs --{lacking[0]}")
     request = Request.fitted(request.op, request.dtype, request.logits, **request.settings)
@@ -79,11 +97,12 @@ def user_case(logits: Floats, settings: dict[str, Any], name: str | None, note: 
 
 def add(cases: list[Stored], file: Path) -> None:
     """Append to a vector file, which need not exist. A case that it holds already is left."""
-    held = {case.id: case for case in (loading.load([file]) if file.exists() else [])}
-    for case in cases:
-        same = held.setdefault(case.id, case)
-        if vectorfile.document(same.request) != vectorfile.document(case.request):
-            raise CannotCheck(f"{file} has another case named {case.id}; choose another name")
-    text = vectorfile.encode(held.values())
-    require_valid({file: text})
-    write_text(file, text)
+    with locked(file):
+        held = {case.id: case for case in (loading.load([file]) if file.exists() else [])}
+        for case in cases:
+            same = held.setdefault(case.id, case)
+            if vectorfile.document(same.request) != vectorfile.document(case.request):
+                raise CannotCheck(f"{file} has another case named {case.id}; choose another name")
+        text = vectorfile.encode(held.values())
+        require_valid({file: text})
+        write_text(file, text)

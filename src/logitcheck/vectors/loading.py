@@ -3,19 +3,22 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec import structs
+
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import read_text
 from logitcheck.host.folders import VECTORS, cache
 from logitcheck.model.cases import Stored
+from logitcheck.truth.cases import needs_strict
 
-from .vectorfile import DIGESTS, decode, digest, find, require_unique
+from .vectorfile import DIGESTS, decode, digest, find, listed, require_unique
 
 
 def load(paths: Iterable[Path] = ()) -> list[Stored]:
     """Valid cases, by default the bundled ones."""
     sums = read_text(VECTORS / DIGESTS)
     texts = {file: read_text(file) for file in find(paths or [VECTORS])}
-    if not paths and (lost := [n for n in sums.split()[1::2] if VECTORS / n not in texts]):
+    if not paths and (lost := [n for n in listed(sums) if VECTORS / n not in texts]):
         raise CannotCheck(f"the bundled vectors lack {lost[0]}; install logitcheck again")
     if new := {file: text for file, text in texts.items() if digest(text) not in sums}:
         passed = cache("validated", digest(sums)[:16])  # other bounds come with other sums
@@ -27,5 +30,12 @@ def load(paths: Iterable[Path] = ()) -> list[Stored]:
         for text in new.values():
             (passed / digest(text)).touch()
     files = {file: decode(text) for file, text in texts.items()}
+    for file in (file for file, text in texts.items() if digest(text) not in sums):
+        files[file] = list(map(_graded, files[file]))
     require_unique(files)
     return [case for cases in files.values() for case in cases]
+
+
+def _graded(case: Stored) -> Stored:
+    """A file may leave `strict_only` out (VEC-2)."""
+    return structs.replace(case, strict_only=needs_strict(case.request, case.error))

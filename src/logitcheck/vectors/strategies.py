@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from hypothesis import strategies as st
 
-from logitcheck.model.arrays import Floats, Values, expand
+from logitcheck.model.arrays import Values
 from logitcheck.model.operations import OPERATIONS, STEPS
 from logitcheck.model.precision import DTYPES, Dtype
 from logitcheck.model.requests import Request
@@ -23,6 +22,7 @@ _LONG = st.sampled_from([16, 32, 64, 128, 256, 1024, 4096])
 _MODEST = st.integers(-40 * 16, 40 * 16)
 _ORDER = st.permutations(STEPS)
 _DRAWS = 2000
+LONGEST = 3 * 4096 + 3
 
 
 @dataclass(frozen=True)
@@ -132,19 +132,3 @@ def scenes(
     if any(OPERATIONS[op].filters for op in ops):
         settings |= _filters(draw, n, order)
     return Scene(dtype, logits, settings)
-
-
-@np.errstate(all="ignore")
-def exact_shift(request: Request) -> Floats | None:
-    """The logits less one of themselves, if that rounds nothing."""
-    logits = expand(request.logits)
-    finite = logits[np.isfinite(logits)]
-    for origin in (finite[0], finite.max(), 1.0):
-        moved = request.dtype.round(finite - origin)
-        exact = np.isfinite(moved).all() and all(
-            math.fsum([z, -origin, -result]) == 0
-            for z, result in set(zip(finite, moved, strict=True))
-        )
-        if origin and exact:
-            return logits - origin
-    return None

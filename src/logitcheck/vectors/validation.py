@@ -107,8 +107,8 @@ def _case_faults(case: Stored) -> Iterator[str]:
     except Ambiguous as reason:
         yield f"request: {reason}"
         return
-    if case.strict_only != true.strict_only:
-        yield f"strict_only: must be {str(not case.strict_only).lower()} (BND-2)"
+    if case.strict_only and not true.strict_only:
+        yield "strict_only: must be false (BND-2)"
     yield from _differences("expect", document(case.expect), document(true.expect))
 
 

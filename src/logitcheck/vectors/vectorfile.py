@@ -16,6 +16,7 @@ from logitcheck.model.requests import Request
 
 FORMAT = 1
 DIGESTS = "SHA256SUMS"
+DIGESTS_HEADING = "# Written by `logitcheck vectors build`.\n"
 
 
 _fields = functools.cache(structs.fields)
@@ -41,6 +42,12 @@ def decode(text: str) -> list[Stored]:
     return msgspec.json.decode(
         text, type=_File, strict=False, dec_hook=lambda kind, fields: Request(**fields)
     ).cases
+
+
+def listed(sums: str) -> dict[str, str]:
+    """Each name in a SHA256SUMS that a build wrote, with its digest."""
+    lines = sums.splitlines()[1:] if sums.startswith(DIGESTS_HEADING) else []
+    return {line[66:]: line[:64] for line in lines}
 
 
 def digest(text: str) -> str:

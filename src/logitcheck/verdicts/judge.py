@@ -9,16 +9,19 @@ from typing import Literal
 
 import numpy as np
 
-from logitcheck.model.arrays import Flags, Floats, expand
-from logitcheck.model.cases import Batch, Expect, Stored
-from logitcheck.model.messages import RAISED, Base64, Breakdown, Reply
+from logitcheck.model.arrays import BLOCK, Flags, Floats, expand
+from logitcheck.model.cases import Batch, Expect, Matrix, Stored
+from logitcheck.model.messages import MISSHAPEN, RAISED, Base64, Breakdown, Reply
 from logitcheck.model.precision import Grade
 from logitcheck.model.requests import Request
 from logitcheck.truth.screen import Comparison, screen
 
 from .wording import number
 
-Kind = Literal["value", "draws", "shape", "error", "raised", "law", "crash", "hang", "malformed"]
+Kind = Literal[
+    "value", "draws", "shape", "error", "raised", "law", "undefined", "spread",
+    "crash", "hang", "malformed",
+]  # fmt: skip
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,17 @@ def judge(
     return Verdicts(misses | {places[i]: m for i, m in verdicts.misses.items()}, verdicts.shares)
 
 
+def judge_matrix(
+    matrix: Matrix, answer: Reply | Breakdown, grade: Grade, *, measure: bool = False
+) -> Verdicts | Miss:
+    """A Miss is about the reply as a whole."""
+    if not isinstance(read := numbers(matrix.request, None, answer), np.ndarray):
+        assert read
+        return read
+    rows, table = matrix.rows, read.reshape(len(matrix.request.logits), -1)
+    return judge_values(rows, table[rows.among[1]] if rows.among else table, grade, measure=measure)
+
+
 def judge_values(batch: Batch, table: Floats, grade: Grade, *, measure: bool = False) -> Verdicts:
     """`table` has one line of the right length for each case."""
     if isinstance(batch, Stored) and batch.expect.counts:
@@ -64,10 +78,17 @@ def judge_values(batch: Batch, table: Floats, grade: Grade, *, measure: bool = F
     got = batch.request.dtype.round(table)
     if isinstance(batch, Stored):
         return _judge_stored(batch, got[0], grade, measure)
-    seen, request = screen(batch.request, got, grade), batch.request_at(0)
-    wrong = np.flatnonzero(seen.wrong.any(axis=1)).tolist() if seen.wrong.any() else []
-    misses = {row: value_miss(request, seen.map(itemgetter(row))) for row in wrong}
-    return Verdicts(misses, seen.shares() if measure else ())
+    misses, shares, step = {}, [], max(1, BLOCK // batch.request.row_length)
+    for start in range(0, len(got), step):
+        part = slice(start, start + step)
+        rows = batch.request.take(part) if len(got) > step else batch.request
+        seen = screen(rows, got[part], grade)
+        if seen.wrong.any():
+            like = batch.request_at(0)
+            for row in np.flatnonzero(seen.wrong.any(axis=1)).tolist():
+                misses[start + row] = value_miss(like, seen.map(itemgetter(row)))
+        shares += seen.shares() if measure else []
+    return Verdicts(misses, shares)
 
 
 def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> Floats | Miss | None:
@@ -80,6 +101,8 @@ def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> F
         return Miss("malformed", "the reply must hold either result or error", "WIRE-2")
     if answer.error == RAISED:
         return Miss("raised", "the function raised an exception", "WIRE-4", message)
+    if answer.error == MISSHAPEN:
+        return Miss("shape", message.partition("\n")[0][:200], "WIRE-3")
     if answer.error != error:
         got = "a result" if answer.error is None else f"error {answer.error[:80]}"
         wanted = f"error {error}" if error else "a result"

@@ -9,12 +9,20 @@ from itertools import chain, groupby
 
 from .results import PortResult
 
+_HEADING = "# Cases that are known to fail. One that passes, or matches nothing, fails the run."
+_GONE = "\0"  # stands for a line that is being removed
+
 
 @dataclass(frozen=True)
 class Known:
     pattern: str
     port: str | None  # None applies to every port
-    place: str
+    file: str
+    line: int
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}"
 
 
 def parse(text: str, source: str) -> list[Known]:
@@ -25,7 +33,7 @@ def parse(text: str, source: str) -> list[Known]:
         if line.startswith("[") and line.endswith("]"):
             port = line[1:-1].strip()
         elif line:
-            known.append(Known(line, port, f"{source}:{number}"))
+            known.append(Known(line, port, source, number))
     return known
 
 
@@ -66,11 +74,36 @@ def section(result: PortResult) -> str:
     return re.sub(r"[^\w.:/+@=-]+", "-", result.name)
 
 
-def listing(results: Sequence[PortResult]) -> str:
-    lines = ["# Cases that are known to fail. One that passes, or matches nothing, fails the run."]
-    for result in results:
-        lines += ["", f"[{section(result)}]"] * (len(results) > 1)
-        headed = sorted((each.cause or each.clauses[0], each.id) for each in result.failures)
+def updated(text: str, results: Sequence[PortResult], ids: Iterable[str]) -> str:
+    """`text` with this run's findings. What it says of other ports and cases is kept.
+
+    `ids` are those of every case that the run could have had.
+    """
+    every, lines = _Ids(ids), (text or _HEADING).rstrip("\n").split("\n")
+    ports = {section(result): result for result in results}
+    passed = {name: _Ids(result.passed_ids()) for name, result in ports.items()}
+    excused: dict[str, set[str]] = {name: set() for name in ports}
+    for each in parse(text, ""):
+        own, matched = [n for n in ports if each.port in (None, n)], every.matching(each.pattern)
+        passing = {name for port in own for name in passed[port].matching(each.pattern)}
+        left = [name for name in matched if name not in passing]
+        if passing:  # a glob is spelt out, less what passes
+            lines[each.line - 1] = "\n".join(left) or _GONE
+        elif own and not matched:
+            lines[each.line - 1] = f"# no such case: {lines[each.line - 1]}"
+        for port in own:
+            excused[port].update(left)
+
+    # A paragraph's comments go with the last of its entries.
+    paragraphs = "\n".join(lines).split("\n\n")
+    kept = [p for p in paragraphs if _GONE not in p or re.search(r"^\s*[^#\s\0]", p, re.MULTILINE)]
+    lines = [line for line in "\n\n".join(kept).split("\n") if line != _GONE]
+    for name, result in ports.items():
+        new = [each for each in result.failures if each.id not in excused[name]]
+        sections = [line.strip() for line in lines if line.strip().startswith("[")]
+        if new and sections[-1:] != [f"[{name}]"] and (sections or len(results) > 1):
+            lines += ["", f"[{name}]"]
+        headed = sorted((each.cause or each.clauses[0], each.id) for each in new)
         for heading, members in groupby(headed, key=lambda each: each[0]):
-            lines += ["", f"# {heading}", *(name for _, name in members)]
+            lines += ["", f"# {heading}", *(case_id for _, case_id in members)]
     return "\n".join(lines) + "\n"

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from logitcheck.model.arrays import Floats
+from logitcheck.model.arrays import Floats, expand
 from logitcheck.model.precision import Dtype
-from logitcheck.truth.bounds import floor
+from logitcheck.model.requests import Request
+from logitcheck.truth.bounds import divides_exactly, floor
 
 from .judge import Miss
 
@@ -20,7 +21,7 @@ def _exceeds(first: Floats, second: Floats, dtype: Dtype, slack: float) -> list[
     surprise = -np.log(np.maximum(first, dtype.subnormal))
     allowed = np.exp(slack + (16 + 8 * surprise) * dtype.out)
     least = floor(dtype, "stable")
-    above = first > (second + least) * allowed + least
+    above = ~(first <= (second + least) * allowed + least)  # a NaN too
     return [int(at) for at in np.flatnonzero(above)[:1]]
 
 
@@ -46,4 +47,36 @@ def broken_between(p: Floats, again: Floats, dtype: Dtype, clause: str, change: 
     for first, second in ((p, again), (again, p)):
         for index in _exceeds(first, second, dtype, slack):
             return Miss("law", f"index {index} got {p[index]}, but {again[index]} {change}", clause)
+    return None
+
+
+def twins(request: Request) -> dict[str, Request]:
+    """For LAW-4 and LAW-3, another row that must get the same probabilities."""
+    found = {"LAW-4": request.replace(logits=expand(request.logits)[::-1])}
+    if divides_exactly(request["temperature"]) and (moved := _exact_shift(request)) is not None:
+        found["LAW-3"] = request.replace(logits=moved)
+    return found
+
+
+def broken(request: Request, p: Floats, of_twins: dict[str, Floats]) -> Miss | None:
+    miss = broken_alone(expand(request.logits), p, request.dtype)
+    for law, again in of_twins.items():
+        step, change = (-1, "with the row reversed") if law == "LAW-4" else (1, "after a shift")
+        miss = miss or broken_between(p, again[::step], request.dtype, law, change)
+    return miss
+
+
+@np.errstate(all="ignore")
+def _exact_shift(request: Request) -> Floats | None:
+    """The logits less one of themselves, if that rounds nothing."""
+    logits = expand(request.logits)
+    finite = logits[np.isfinite(logits)]
+    for origin in (finite[0], finite.max(), 1.0):
+        moved = request.dtype.round(finite - origin)
+        exact = np.isfinite(moved).all() and all(
+            math.fsum([z, -origin, -result]) == 0
+            for z, result in set(zip(finite, moved, strict=True))
+        )
+        if origin and exact:
+            return logits - origin
     return None

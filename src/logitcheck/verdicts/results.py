@@ -37,15 +37,27 @@ class Entry:
     skip: str = ""
 
 
+@dataclass(frozen=True)
+class Called:
+    """How a function was called."""
+
+    array: str
+    ranks: tuple[int, ...]
+    parameters: dict[str, str]  # for the logits and for each setting
+
+
 @dataclass
 class PortResult:
     name: str
     grade: Grade
     replay: Callable[[str], str]  # from an id to the command that runs that case again
+    called: Called | None = None
     entries: list[Entry] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)  # these fail the run
     obstacles: list[str] = field(default_factory=list)  # these prevent a verdict
+    unmet: list[str] = field(default_factory=list)  # what was named, and had no judged case
+    settle: str = ""  # the command that would clear the obstacles, if options can
     # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).
     shares: Counter[tuple[str, int, int]] = field(default_factory=Counter)
 
@@ -53,7 +65,7 @@ class PortResult:
     def exit_status(self) -> int:
         if self.problems or not all(failure.known for failure in self.failures):
             return 1
-        return 2 if self.obstacles else 0
+        return 2 if self.obstacles or self.unmet else 0
 
     @property
     def verdict(self) -> str:
@@ -84,6 +96,10 @@ class PortResult:
             if entry.skip:
                 reasons[entry.skip] += len(entry.ids)
         return reasons
+
+    def reasons_unchecked(self) -> list[str]:
+        unmet = [f"no case was judged for {', '.join(self.unmet)}"] if self.unmet else []
+        return self.obstacles + unmet
 
     def passed_ids(self) -> Iterator[str]:
         return (each for entry in self.entries if not entry.skip for each in entry.ids)

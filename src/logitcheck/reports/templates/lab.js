@@ -3,8 +3,14 @@ const SHOWN = 20;
 const element = (id) => document.getElementById(id);
 const { target, filters } = JSON.parse(element("settings").textContent);
 
-function readLogits() {
-  const words = element("logits").value.replaceAll("−", "-").split(/[\s,;[\]]+/).filter(Boolean);
+function readNumbers(id) {
+  const text = element(id).value.replaceAll("−", "-").trim();
+  // 1,2,3 is three numbers. In 2,4; 1,1 or 1,000, 1,001 the comma belongs to the number.
+  const isSpaced = id === "temperature" || /[\d.],?\s*[;\s]\s*-?[\d.]/.test(text);
+  if ((isSpaced && /\d,\d/.test(text)) || /\d,0\d/.test(text)) {
+    throw new TypeError("A comma inside a number is ambiguous. Write a decimal point, and 1000 for 1,000.");
+  }
+  const words = text.split(/[\s,;[\]]+/).filter(Boolean);
   return words.map((word) => {
     const value = /^-inf(inity)?$/i.test(word) ? -Infinity : Number(word);
     if (Number.isNaN(value)) throw new TypeError(`${word} is not a number`);
@@ -23,8 +29,10 @@ function addRow(label, figures, probability) {
 }
 
 function draw() {
-  const logits = readLogits();
-  const options = { temperature: element("temperature").valueAsNumber, masked: true };
+  const logits = readNumbers("logits");
+  const [temperature = NaN, ...more] = readNumbers("temperature");
+  if (more.length) throw new TypeError("Give one temperature.");
+  const options = { temperature, masked: true };
   const { gaps, weights, total } = weigh(logits, options);
   const isFiltered = Object.keys(filters).length > 0;
   const p = isFiltered ? filter(logits, { ...options, ...filters }) : softmax(logits, options);
@@ -59,7 +67,7 @@ function draw() {
 function update(event) {
   const [slider, temperature] = [element("slider"), element("temperature")];
   if (event?.target === slider) temperature.value = Number((10 ** slider.value).toPrecision(3));
-  else if (temperature.valueAsNumber > 0) slider.value = Math.log10(temperature.valueAsNumber);
+  else if (Number(temperature.value) > 0) slider.value = Math.log10(Number(temperature.value));
   slider.setAttribute("aria-valuetext", `T = ${temperature.value}`);
   for (const id of ["rows", "error", "summary"]) element(id).replaceChildren();
   try {

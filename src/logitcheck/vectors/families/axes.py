@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from logitcheck.model.arrays import Values
+from logitcheck.model.operations import OPERATIONS, OPS
 from logitcheck.model.precision import Dtype
 
 from .family import Row, Rows, family, is_wide, long_row, scattered
@@ -52,3 +53,58 @@ def wide_rows(op: str, dtype: Dtype) -> Rows:
     if is_wide(dtype):
         tail = long_row(8192, -37 if dtype.name == "float64" else -17, (slice(4), 0))
         yield along("drift-down-the-columns", tail, (4096, 2), 0, clause="ALG-7")
+
+
+@family("AXIS-1", "All axes are normalised together, or an axis of length 1 is lost.")
+def ranks(op: str, dtype: Dtype) -> Rows:
+    yield along("2x2-zeros", [0] * 4, (2, 2), -1)
+    shapes = {(4, 1): -1, (1, 5): -1, (2, 3, 4): -1, (2, 1, 3): -1, (2, 3, 1, 2): -1}
+    if is_wide(dtype):
+        shapes |= {(2, 2, 2): -1, (2, 3, 1): -1, (1, 1, 3): -1, (1, 2, 2, 3): 3, (2, 2, 2, 2): -1}
+        shapes |= {(1, 1, 1, 1): -1, (3, 1, 2): 1, (1, 3, 2): 0, (2, 3, 1, 1): 1}
+    for shape, axis in shapes.items():
+        logits = [(5 * at % 7) * 0.75 - at // 7 for at in range(math.prod(shape))]
+        yield along(f"{'x'.join(map(str, shape))}-along-{axis % len(shape)}", logits, shape, axis)
+
+
+@family("AXIS-1 ALG-1", "The code for a matrix lacks a step that the code for one row has.")
+def stacked(op: str, dtype: Dtype) -> Rows:
+    """Each row is a hard one from another family."""
+    offset, lowest = 1.37 * 2 ** (dtype.bits - 3), -dtype.largest
+    yield along("overflow", [0, 1, 2, 1000, 1001, 992], (2, 3), -1)
+    yield along("negative", [-1000, -1008, -1000, lowest, lowest, lowest], (2, 3), -1)
+    yield along("underflow", [0, -25, -60, 1000, 0, 1], (2, 3), -1, target=(2, 1))
+    yield along("shift", [offset + 2, offset + 1, offset, 2, 1, 0], (2, 3), -1)
+    yield along("at-0.7", [0.25, 2, -1, 3, 3, -2], (2, 3), -1, temperature=0.7)
+    masks = [-math.inf, -math.inf, 5, lowest, -math.inf, lowest, 1, 2, 3]
+    yield along("masks", masks, (3, 3), -1, masked=True, target=(2, 0, 1))
+
+
+@family("AXIS-1", "The code for long rows forgets a row's offset, or shares state between rows.")
+def vocabularies(op: str, dtype: Dtype) -> Rows:
+    for n in (32_000, 128_256):
+        peaks = {7: 2, n - 1: 1, n + n // 2: 31, 2 * n - 2: 28, 2 * n: -20, 3 * n - 9: -20.5}
+        fills = (slice(n, 2 * n), -4), (slice(2 * n, None), -56)
+        rows = long_row(3 * n, -32, *fills, *peaks.items())
+        yield along(f"three-rows-of-{n}", rows, (3, n), -1, target=(n - 1, n // 2, 5))
+
+
+@family("", "A view is read in storage order, or its offset or a stride is ignored.", OPS)
+def views(op: str, dtype: Dtype) -> Rows:
+    """A function gets each in its layout, and the targets too. Other ports get plain arrays."""
+    yield Row("strided-row", [1, 3, -1, 2, 0], target=3, layout="strided")
+    if OPERATIONS[op].filters:
+        return
+    twelve = [0, 1.5, -1, 2, 3, -2, 0.5, 1, -0.5, 0, 2.5, -3]
+    yield along("transposed-2x2", [0, 2, 1, 3], (2, 2), -1, layout="transposed", target=(0, 1))
+    for layout in ("transposed", "sliced", "strided"):
+        yield along(f"{layout}-3x4", twelve, (3, 4), -1, layout=layout)
+        if dtype.name == "float32":
+            yield along(f"{layout}-3x4-along-0", twelve, (3, 4), 0, layout=layout)
+            yield along(f"{layout}-2x3x2", twelve, (2, 3, 2), -1, layout=layout)
+            wide = long_row(2 * 4100, -9, (4099, 1), (4100, 2), (-2, 0))
+            yield along(f"{layout}-2x4100", wide, (2, 4100), -1, layout=layout)
+    yield along("broadcast-rows", twelve[:4] * 3, (3, 4), -1, layout="broadcast")
+    yield along("broadcast-columns", [1, 1, 1, -2, -2, -2], (2, 3), -1, layout="broadcast")
+    if "target" in OPERATIONS[op].takes:
+        yield along("broadcast-targets", twelve, (3, 4), -1, layout="broadcast", target=(2, 2, 2))

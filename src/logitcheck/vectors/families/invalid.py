@@ -1,6 +1,6 @@
 """Every invalid input, and every pair of them."""
 
-from itertools import combinations
+from itertools import chain, combinations
 from math import inf, nan
 from typing import Any
 
@@ -8,7 +8,7 @@ from logitcheck.model.operations import OPERATIONS, OPS, STEPS
 from logitcheck.model.precision import Dtype
 
 from .axes import along
-from .family import Row, Rows, family, is_wide, long_row
+from .family import WITH_FILTER, Row, Rows, family, is_wide, long_row
 
 _BAD_FILTERS: dict[str, dict[str, Any]] = {
     "top-k-negative": {"top_k": -1},
@@ -96,3 +96,18 @@ def bad_row(op: str, dtype: Dtype) -> Rows:
     if "target" in OPERATIONS[op].takes:
         yield along("last-target", [1, 2, 3, 4, 5, 6], (2, 3), 0, target=(0, 1, 2))
         yield along("target-then-nan", [1, 2, 3, nan], (2, 2), 1, target=(2, 0))
+
+
+@family("", "A row with no result gets a plausible one, or spoils the rows beside it.", WITH_FILTER)
+def undefined_rows(op: str, dtype: Dtype) -> Rows:
+    """A function, which has no error codes, is sent these too (WIRE-5)."""
+    yield Row("0-and-nan", [0, nan])
+    yield Row("nan-then-larger", [nan, 1, 2], target=2)
+    yield Row("nan-at-2050-of-4100", long_row(4100, -30, (0, 0), (2050, nan)))
+    if OPERATIONS[op].filters:
+        return
+    for place, name in enumerate(("first", "middle", "last")):
+        rows: list[Any] = [[1, 2, 4], [0, -1, 3]]
+        with_nan, masked = ([*rows[:place], r, *rows[place:]] for r in ([1, nan, 0], [-inf] * 3))
+        yield along(f"nan-in-the-{name}-row", [*chain(*with_nan)], (3, 3), -1, target=(0, 2, 0))
+        yield along(f"{name}-row-masked", [*chain(*masked)], (3, 3), -1, masked=True)

@@ -43,3 +43,12 @@ def hot(op: str, dtype: Dtype) -> Rows:
         yield Row(f"gaps-of-{label(t)}", [t / 2, -t, 0], temperature=t, target=1)
     for t in (1000, hottest):
         yield Row(f"nearly-uniform-at-{label(t)}", [1, 3, 2], temperature=t)
+
+
+@family("TEMP-1 ALG-2", "z/T is rounded differently in two passes over the row.", WITH_FILTER)
+def scaled_peak(op: str, dtype: Dtype) -> Rows:
+    """The peak's own gap must be exactly 0, however far z/T is from a value of the dtype."""
+    for peak, t in ((42, 0.001), (-35.75, 0.003), (17.25, 0.07), (901, 0.7)):
+        yield Row(f"at-{t}", [peak, peak - 62], temperature=t)
+    yield Row("tied-at-0.001", [-20, 61.5, 61.5], temperature=0.001, target=1)
+    yield Row("late-in-4100", long_row(4100, -20, (4097, 42)), temperature=0.001, target=4097)

@@ -1,0 +1,250 @@
+"""Find out how a function can be called, by trying it on plain rows.
+
+Where it refuses a whole kind of input, that may be a fault or may be meant. The run then assumes
+the option that would say it is meant, judges the rest, and gives no pass.
+"""
+
+import math
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from logitcheck.host.errors import CannotCheck
+from logitcheck.model.cases import Batch, Expect, Stored
+from logitcheck.model.messages import DECLINED, MISSHAPEN, RAISED, Calling, Reply
+from logitcheck.model.operations import OPERATIONS
+from logitcheck.model.requests import Request
+from logitcheck.model.runs import Run
+from logitcheck.truth.cases import solved
+from logitcheck.verdicts.judge import judge
+
+from .local import Talk
+
+_DTYPES = ("float32", "float64", "float16", "bfloat16")  # the likeliest to work first
+_LENGTHS = (5, 1024, 128, 16)  # kernels often want a multiple of their block, up to some length
+_STEPS = {"top_k": 2, "top_p": 0.8, "min_p": 0.25}
+_TYPO = re.compile(r"^(NameError|UnboundLocalError|AttributeError)\b", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Doubt:
+    reason: str  # a line, and then the evidence
+    options: dict[str, Any]  # that settle it
+    touches: Callable[[Batch], object] = lambda batch: True  # whether it matters for these cases
+
+
+class _Outcome(NamedTuple):
+    kind: Literal["right", "wrong", "broke", "refused", "declined"]
+    evidence: str = ""
+
+    @property
+    def answered(self) -> bool:
+        return self.kind in ("right", "wrong", "broke")
+
+    @property
+    def may_be_meant(self) -> bool:
+        """Nobody means a name that does not exist, so that is left to fail its cases."""
+        return self.kind == "refused" and not _TYPO.search(self.evidence)
+
+
+class Probing:
+    """Leaves `session.calling` set. Raises CannotCheck if no way of calling gets an answer."""
+
+    def __init__(self, session: Talk, run: Run, longest: int) -> None:
+        assert session.hello.signature
+        self._session, self._run, self._signature = session, run, session.hello.signature
+        self._operation = OPERATIONS[session.hello.ops[0]]
+        self._assumed: dict[str, Any] = {}
+        self._ranks: tuple[int, ...] = ()
+        self._stacked, self._dtype, self._length = False, "", 0
+        self.doubts: list[Doubt] = []
+        if self._first_answer(longest).kind != "broke":  # each further crash would cost a restart
+            self._find_ranks()
+            dtypes = self._find_dtypes()
+            self._find_settings(dtypes)
+            self._find_lengths(dtypes, longest)
+        session.calling = Calling(self._assumed, self._ranks, self._stacked)
+
+    def _doubt(self, what: str, why: _Outcome, touches: Any = None, **options: Any) -> None:
+        self._assumed |= options
+        self.doubts.append(Doubt(f"{what}\n{why.evidence}", options, touches or Doubt.touches))
+
+    def _ask(
+        self, rank: int = 0, layout: str = "", *, judged: bool = False, **changes: Any
+    ) -> _Outcome:
+        """Call it on a plain case. A change is to `dtype`, `length` or a setting."""
+        request = self._plain(rank or self._ranks[0], **changes)
+        case = Stored(id="", clauses=(), note="", layout=layout, request=request, expect=Expect())
+        ranks = (rank,) if rank else self._ranks
+        self._session.calling = Calling(self._assumed, ranks, self._stacked)
+        ((_, answers),) = self._session.exchange([case])
+        if not answers or not isinstance(reply := answers[0], Reply):
+            return _Outcome("broke", getattr(answers and answers[0], "detail", ""))
+        if reply.error in (RAISED, MISSHAPEN, DECLINED):
+            evidence = reply.message or ""
+            return _Outcome("declined" if reply.error == DECLINED else "refused", evidence)
+        if reply.message:  # it changes its input, so the checker will doubt that
+            self._assumed["in_place"] = True
+        misses = judge(solved("", request, ""), answers, "stable").misses if judged else {}
+        return _Outcome("wrong", misses[0].detail) if misses else _Outcome("right")
+
+    def _plain(self, rank: int, dtype: str = "", length: int = 0, **settings: Any) -> Request:
+        """Rows that differ from each other, along axes that differ in length."""
+        others = () if self._operation.filters else (2, 3, 4)[: rank - 1]
+        n, numbers = length or self._length, np.arange(math.prod(others))
+        rows = np.full((len(numbers), n), -np.inf if settings.get("masked") else -12.0)
+        for place, logit in ((3, 0), (0, 1), (1, 2)):
+            rows[numbers, (numbers + place) % n] = logit + numbers % 2 * (place - 1) / 4
+        array = np.moveaxis(rows.reshape(*others, n), -1, settings.get("axis", -1))
+        layout = {"shape": array.shape, "axis": -1} if others else {}
+        usual = {"target": (numbers % n).reshape(others), "draws": 1 if length else 200}
+        op, settings = self._operation.name, layout | usual | settings
+        return Request.fitted(op, dtype or self._dtype, array.ravel(), **settings)
+
+    def _first_answer(self, longest: int) -> _Outcome:
+        run = self._run
+        refusals: list[_Outcome] = []
+        step = run.multiple_of or 1
+        most = (run.max_length or 2**31) // step
+        tried = (*_LENGTHS, longest) if run.logits else _LENGTHS
+        lengths = dict.fromkeys(min(-(-n // step), most) * step for n in tried)
+        ranks = [run.rank] if run.rank else [1, 2, 3, 4][: 2 if self._operation.filters else 4]
+        named = [each for each in _DTYPES if each in run.dtype]
+        for what, options in self._ways(refusals):
+            for dtypes in ([named] if named else []) + [[d for d in _DTYPES if d not in named]]:
+                self._assumed = options | ({} if dtypes is named else {"dtype": ()})
+                for self._length, self._dtype, rank in product(lengths, dtypes, ranks):
+                    self._ranks, outcome = (rank,), self._ask(rank, judged=bool(options))
+                    # Of several things returned, only a right one is known to be the result.
+                    if outcome.kind == "right" if "result_index" in options else outcome.answered:
+                        if options:
+                            self._doubt(what, refusals[0], **options)
+                        return outcome
+                    refusals += [outcome] if outcome.kind == "refused" else []
+        raise CannotCheck(
+            "the function gave no answer for a plain row, however it was called. If it takes "
+            "another library's arrays, name what makes them with --array module:function. If "
+            "it takes only some lengths, give --multiple-of and --max-length. Otherwise fix it, or "
+            f"wrap it.\n{refusals[0].evidence if refusals else ''}"
+        )
+
+    def _ways(self, refusals: list[_Outcome]) -> Iterator[tuple[str, dict[str, Any]]]:
+        """The way that the function asks for, and then the others that an option could ask for."""
+        yield "", {}
+        if any("returned a tuple" in each.evidence for each in refusals):
+            for index in range(4):
+                yield "it returns several things", {"result_index": index}
+        if "axis" in self._signature.parameters:
+            yield "it raises when it is given an axis", {"axis_arg": "none"}
+        first, *others = self._signature.arrays
+        for kind in others:
+            yield f"it raises on {first} input, and answers {kind} input", {"array": kind}
+
+    def _find_ranks(self) -> None:
+        if self._operation.filters:
+            self._try_stacking()
+            return
+        kind = self._assumed.get("array", self._signature.arrays[0])
+        if self._run.rank or (kind == "list" and self._ranks == (1,)):  # a list is one row
+            return
+        outcomes = {rank: self._ask(rank, judged=True) for rank in (1, 2, 3, 4)}
+        answered = [rank for rank, each in outcomes.items() if each.answered] or [*self._ranks]
+        right = [rank for rank, each in outcomes.items() if each.kind == "right"]
+        has_axis = "axis" in self._signature.parameters and "axis_arg" not in self._assumed
+        has_axis &= self._run.axis_arg != "none"
+        if has_axis:  # then a wrong answer is a fault, and a case of any rank can need that rank
+            odd = [rank for rank in outcomes if rank > max(answered)]
+        else:  # then rows of any rank can go into a matrix
+            odd = [rank for rank in answered if right and rank not in right]
+            odd += [2] if max(answered) == 1 else []
+            answered = answered if right else [each for each in answered if each < 3] or answered
+        self._ranks = tuple(answered)
+        if odd:
+            best = min(right or answered, key=lambda rank: (rank != 2, rank))
+            how = "gets no answer" if not outcomes[odd[0]].answered else "gets a wrong answer"
+            touches = (lambda b: b.request.shape) if best == 1 else None
+            self._doubt(f"an array of rank {odd[0]} {how}", outcomes[odd[0]], touches, rank=best)
+            self._ranks = (best,)
+
+    def _try_stacking(self) -> None:
+        """A filter has one row, which a function of matrices gets below another."""
+        if self._run.rank == 1:
+            return
+        steps: list[Any] = [{}]
+        steps += [{step: on} for step, on in _STEPS.items() if step in self._signature.parameters]
+        alone = [self._ask(judged=True, **each) for each in steps]
+        self._stacked = True
+        together = [self._ask(2, judged=True, **each) for each in steps]
+        pairs = zip(alone, together, strict=True)
+        worse = [two for one, two in pairs if one.kind == "right" != two.kind]
+        if all(each.answered for each in together) and (self._ranks != (1,) or not worse):
+            self._ranks = (2,) if self._ranks == (1,) else self._ranks
+            return
+        self._stacked = False
+        if all(each.answered for each in together):
+            self._doubt("a matrix gets a wrong answer", worse[0], rank=1)
+
+    def _find_dtypes(self) -> list[str]:
+        """Those that it answers."""
+        named = self._run.dtype
+        self._assumed["dtype"] = named
+        outcomes = {each: self._ask(dtype=each) for each in named or _DTYPES}
+        refused = {name: each for name, each in outcomes.items() if each.may_be_meant}
+        left = [n for n, each in outcomes.items() if n not in refused and each.kind != "declined"]
+        for name, outcome in refused.items():
+            self._doubt(
+                f"it raises in {name}",
+                outcome,
+                lambda batch, name=name: batch.request.dtype.name == name,
+                dtype=tuple(left or [self._dtype]),
+            )
+        if self._dtype not in (left or [self._dtype]):
+            self._dtype = left[0]
+        return [each for each in left if outcomes[each].answered] or [self._dtype]
+
+    def _find_settings(self, dtypes: list[str]) -> None:
+        def check(what: str, touches: Any, options: dict[str, Any], **asked: Any) -> None:
+            outcomes = (self._ask(dtype=each, **asked) for each in dtypes)
+            if refusal := next((each for each in outcomes if each.may_be_meant), None):
+                self._doubt(f"it raises on {what}", refusal, touches, **options)
+
+        def along_another_axis(batch: Batch) -> bool:
+            request = batch.request
+            return bool(request.shape and request["axis"] not in (-1, len(request.shape) - 1))
+
+        check("a mask", lambda b: b.request["masked"], {"no_masks": True}, masked=True)
+        hot = {"temperature_arg": "none"}
+        check("a temperature", lambda b: b.request.is_on("temperature"), hot, temperature=2)
+        rank = min(self._ranks, key=lambda each: each != 2)
+        if rank > 1 and not self._operation.filters:
+            check("the first axis", along_another_axis, {"axis_arg": "none"}, rank=rank, axis=0)
+        for layout in ("transposed", "sliced", "strided", "broadcast"):
+            if "contiguous" not in self._assumed:
+                view = {"rank": rank, "layout": layout}
+                check(f"a {layout} view", lambda b: b.layout, {"contiguous": True}, **view)
+
+    def _find_lengths(self, dtypes: list[str], longest: int) -> None:
+        def refusal(n: int) -> _Outcome | None:
+            outcomes = (self._ask(length=n, dtype=each) for each in dtypes)
+            return next((each for each in outcomes if each.kind == "refused"), None)
+
+        step, most = self._run.multiple_of or 1, self._run.max_length or longest
+        if step == 1 and self._length != _LENGTHS[0] and (why := refusal(min(_LENGTHS[0], most))):
+            powers = [2**power for power in range(1, 11) if not refusal(2**power)]
+            fallback = max(powers, default=self._length)
+            step = next((n for n in powers if not refusal(3 * n)), fallback)
+            what = f"it raises on a row of {_LENGTHS[0]} logits, and answers one of {step}"
+            self._doubt(what, why, lambda b: b.request.row_length % step, multiple_of=step)
+        top = min(-(-longest // step) * step, self._run.max_length or 2**31) // step * step
+        if step > 1 and top > 3 * step and refusal(3 * step):  # it takes only powers of two
+            top = 3 * step
+        if top > self._length and (why := refusal(top)):
+            lengths = range(self._length // step * step or step, top + 1, step)
+            limit = lengths[max(bisect_left(lengths, True, key=lambda n: bool(refusal(n))) - 1, 0)]
+            what = f"it raises on a row of {top:,} logits, and answers one of {limit:,}"
+            self._doubt(what, why, lambda b: b.request.row_length > limit, max_length=limit)

@@ -1,0 +1,171 @@
+"""Send a running port the cases that it can take, and have its answers judged."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from logitcheck.harness.eligibility import skip_reason
+from logitcheck.harness.session import Answer
+from logitcheck.model.cases import Batch, Matrix, Parcel, Screened, Stored
+from logitcheck.model.ids import CaseId, RowIds
+from logitcheck.model.messages import DECLINED, Reply
+from logitcheck.model.runs import Run
+from logitcheck.truth.bounds import strict_only
+from logitcheck.truth.padding import padded
+from logitcheck.verdicts import laws
+from logitcheck.verdicts.judge import Miss, Verdicts, judge, judge_matrix, numbers
+from logitcheck.verdicts.results import PortResult
+from logitcheck.verdicts.undefined import judge_undefined
+
+from .local import Talk
+from .probing import Doubt, Probing
+from .recording import Recorder
+
+NOT_RUN = "not run: the port was given up"
+_FOR_FUNCTIONS = {"temperature not declared": "no temperature parameter, see --temperature-arg"}
+_RETRIED = 8  # matrices with a bad reply that are sent again row by row
+
+
+@dataclass(frozen=True)
+class Watching:
+    """What the caller wants to see, which changes no verdict."""
+
+    advance: Callable[[int], None] = lambda cases: None
+    measure: bool = False  # whether to record each answer's share of its bound
+
+
+class Sender:
+    """`doubts` are those that have mattered so far."""
+
+    def __init__(
+        self, session: Talk, run: Run, recorder: Recorder, watching: Watching, longest: int
+    ) -> None:
+        self.session, self.recorder, self._run, self._watching = session, recorder, run, watching
+        hello = self._hello = session.hello
+        self._possible = Probing(session, run, longest).doubts if hello.signature else []
+        self.doubts: list[Doubt] = []
+        self._assumed = replace(run, **session.calling.assumed) if session.calling else run
+        limits = hello, self._assumed
+        self._step = math.lcm(*(each.multiple_of or 1 for each in limits))
+        self._most = min(each.max_length or math.inf for each in limits)
+        takes_rows_only = session.calling and max(session.calling.ranks) == 1
+        self._takes_matrices = "axis" in hello.features and not takes_rows_only
+        recorder.has_views = bool(hello.signature) and not run.contiguous
+
+    def send(self, batches: Iterable[Batch], result: PortResult) -> None:
+        spoilt: list[tuple[Screened, Miss]] = []
+        lawful: list[tuple[Batch, Answer, Verdicts]] = []
+        for parcel, answers in self.session.exchange(self._parcels(batches, result)):
+            batch = parcel.rows if isinstance(parcel, Matrix) else parcel
+            verdicts = self._judge(parcel, batch, answers, result)
+            if isinstance(verdicts, Miss) and isinstance(batch, Screened):
+                if len(spoilt) < _RETRIED:
+                    spoilt.append((batch, verdicts))
+                else:
+                    self._fail_together(batch, verdicts, result)
+            elif isinstance(verdicts, Verdicts) and not verdicts.misses and _has_laws(parcel):
+                lawful.append((batch, answers[0], verdicts))
+            elif isinstance(verdicts, Verdicts):
+                is_short = len(answers) < len(parcel.ids)
+                judged = batch.part(slice(len(answers))) if is_short else batch
+                self.recorder.record(judged, verdicts, result)
+            self._watching.advance(len(batch.ids))
+        for rows, miss in spoilt:
+            self._retry(rows, miss, result)
+        for case, answer, verdicts in lawful:
+            law = self._broken_law(case, answer, result)
+            self.recorder.record(case, Verdicts({0: law} if law else {}, verdicts.shares), result)
+
+    def _parcels(self, batches: Iterable[Batch], result: PortResult) -> Iterator[Parcel]:
+        renamed = _FOR_FUNCTIONS if self._hello.signature else {}
+        for batch in batches:
+            fitted = skip_reason(batch, self._hello, result.grade) or self._fitted(batch)
+            if isinstance(fitted, str):
+                self.recorder.skip(batch, renamed.get(fitted, fitted), result)
+                self._watching.advance(len(batch.ids))
+            elif isinstance(fitted, Screened) and fitted.request.shape and self._takes_matrices:
+                yield Matrix(fitted)
+            else:
+                yield fitted
+
+    def _fitted(self, batch: Batch) -> Batch | str:
+        """The batch within the port's limits, or why it cannot be."""
+        self.doubts += [d for d in self._possible if d not in self.doubts and d.touches(batch)]
+        n = batch.request.row_length
+        if (length := -(-n // self._step) * self._step) > self._most:
+            return f"longer than {self._most:,} logits"
+        if length == n:
+            return batch
+        may_mask = "masks" in self._hello.features and not self._assumed.no_masks
+        longer = padded(batch, length, may_mask=may_mask)
+        return longer or f"cannot be padded to a multiple of {self._step:,}"
+
+    def _judge(
+        self, parcel: Parcel, batch: Batch, answers: list[Answer], result: PortResult
+    ) -> Verdicts | Miss | None:
+        """A Miss is about a matrix as a whole. None means that the batch has been skipped."""
+        if len(answers) < len(parcel.ids):
+            self.recorder.skip(batch.part(slice(len(answers), None)), NOT_RUN, result)
+            if not answers:
+                return None
+        if self._hello.signature:
+            replies = [each for each in answers if isinstance(each, Reply)]
+            if replies and replies[0].error == DECLINED:  # a batch's cases are all of one kind
+                self.recorder.skip(batch, replies[0].message or DECLINED, result)
+                return None
+            self._note_changes(replies)
+        if self._hello.signature and isinstance(batch, Stored) and batch.error:
+            miss = judge_undefined(batch, answers[0], result.grade)
+            if not miss and self._run.logits and batch.error == "non_finite_logit":
+                self.recorder.skip(batch, "the row holds NaN", result)  # so it shows nothing
+                return None
+            return Verdicts({0: miss} if miss else {})
+        if isinstance(parcel, Matrix):
+            return judge_matrix(parcel, answers[0], result.grade, measure=self._watching.measure)
+        judged = batch.part(slice(len(answers))) if len(answers) < len(batch.ids) else batch
+        return judge(judged, answers, result.grade, measure=self._watching.measure)
+
+    def _note_changes(self, replies: list[Reply]) -> None:
+        if not (self._run.in_place or any("in_place" in each.options for each in self.doubts)):
+            changed = [each.message for each in replies if each.message and not each.error]
+            self.doubts += [Doubt(f"it changes its {n}", {"in_place": True}) for n in changed[:1]]
+
+    def _retry(self, rows: Screened, miss: Miss, result: PortResult) -> None:
+        """One row may be to blame for a matrix's bad reply. If none is, the matrix is."""
+        ((_, answers),) = self.session.exchange([rows])
+        if len(answers) == len(rows.ids):
+            verdicts = judge(rows, answers, result.grade)
+            if any(each.kind == miss.kind for each in verdicts.misses.values()):
+                self.recorder.record(rows, verdicts, result)
+                return
+        self._fail_together(rows, miss, result)
+
+    def _fail_together(self, rows: Screened, miss: Miss, result: PortResult) -> None:
+        count = len(Matrix(rows).request.logits)
+        miss = replace(miss, detail=f"in a matrix of {count:,} rows: {miss.detail}")
+        self.recorder.record(rows, Verdicts(dict.fromkeys(range(len(rows.ids)), miss)), result)
+
+    def _broken_law(self, case: Batch, answer: Answer, result: PortResult) -> Miss | None:
+        """BND-8. It takes the port's answers to two more rows, which are not cases themselves."""
+        request, found = case.request, {}
+        twins = [
+            Screened(RowIds(law, [0]), "", False, twin)
+            for law, twin in laws.twins(request).items()
+            if result.grade == "strict" or not strict_only(twin).any()
+        ]
+        for twin, answers in [(case, [answer]), *self.session.exchange(twins)]:
+            read = numbers(request, None, answers[0]) if answers else None
+            if isinstance(read, Miss):
+                return replace(read, detail=f"on the row for {twin.ids[0]}: {read.detail}")
+            if isinstance(read, np.ndarray):
+                found[twin.ids[0]] = request.dtype.round(read)
+        return laws.broken(request, found.pop(case.ids[0]), found)
+
+
+def _has_laws(parcel: Parcel) -> bool:
+    """A fuzzed case is held to them, also when it is run again from a file."""
+    if isinstance(parcel, Matrix) or parcel.request.op != "softmax" or parcel.request.shape:
+        return False
+    return not parcel.error and CaseId.parse(parcel.ids[0]).family == "fuzz"

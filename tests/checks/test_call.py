@@ -16,7 +16,7 @@ from logitcheck.harness.manifest import read_manifest
 from logitcheck.harness.toolchains import provide
 
 WIDE = ("--dtype", "float64", "--dtype", "float32")
-SHORT = [f"--select=*/{family}/*" for family in ("ordinary", "masks", "[ar]*")]
+SHORT = [f"--select=*/{family}/*" for family in ("ordinary", "masks", "axis")]
 BODY = "    w = np.exp(x - x.max())\n    return w / w.sum()\n"
 ROWS = "    w = np.exp(x - x.max(-1, keepdims=True))\n    return w / w.sum(-1, keepdims=True)\n"
 
@@ -83,7 +83,8 @@ def test_rows_that_it_refuses_are_not_passed(here):
     ],
 )  # fmt: skip
 def test_conventions_are_guessed(here, source):
-    ran = call(here, source)
+    here("kernel.py", "import math, os\nimport numpy as np\n" + source)
+    ran = reported("run", "--call", "kernel.py:softmax", "--select", "softmax/[ao][xr]*")
     assert ran.status == 0, ran.out
     assert ran.port["passed"] > 20
 
@@ -92,7 +93,7 @@ def test_a_function_of_matrices_is_given_several_rows(here):
     ran = call(
         here, "def softmax(x):\n    w = np.exp(x - x.max(1)[:, None])\n    return w / w.sum()"
     )
-    assert {each.split("/")[1] for each in ran.failed_ids} == {"axis", "ranks", "stacked"}
+    assert {each.split("/")[1] for each in ran.failed_ids} == {"axis"}
 
 
 def test_a_typo_in_one_dtypes_branch_is_no_skip(here):

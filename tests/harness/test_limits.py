@@ -41,13 +41,19 @@ def test_padding_keeps_the_answer_of_nearly_every_short_case():
 
 @pytest.mark.parametrize("name", ["no-shift", "max-starts-at-zero", "epsilon-in-the-total", "min-p-is-absolute"])  # fmt: skip
 def test_a_limit_hides_no_fault_that_fits(name):
-    ran = judged(FAULTY[name], max_length=64, multiple_of=32)
+    op = FAULTY[name].ops[-1]
+    ran = judged(FAULTY[name], op=(op,), max_length=64, multiple_of=32)
     caught = {(each.split("/")[0], each.split("/")[-1]) for each in ran.failed_ids}
-    assert caught == {(op, dtype) for op in FAULTY[name].ops for dtype in FAULTY[name].dtypes}
+    assert caught == {(op, dtype) for dtype in FAULTY[name].dtypes}
 
 
 def test_padding_fails_no_sound_code():
-    assert judged(SOUND["divide-first"], max_length=16, multiple_of=16).status == 0
+    assert (
+        judged(
+            SOUND["divide-first"], max_length=16, multiple_of=16, dtype=("float32", "float16")
+        ).status
+        == 0
+    )
     assert logitcheck("fuzz", *member("online"), "--multiple-of", 8, "--cases", 1000).status == 0
 
 

@@ -35,6 +35,9 @@ def extend(here, tmp_path):
         insert("spec/operations.md", clause, "### TEMP-1")
         command = [sys.executable, TESTS / "model/schemas.py"]
         subprocess.run(command, check=True, env=environment(**copy["env"]))
+        only_its_own = f'if op == "{name}"]'  # the others are built by another test
+        building = Path("src/logitcheck/vectors/building.py")
+        here(building, building.read_text().replace("family.ops]", f"family.ops {only_its_own}"))
         assert logitcheck("vectors", "build", **copy).status == 0
         return partial(reported, **copy)
 

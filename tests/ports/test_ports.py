@@ -24,11 +24,11 @@ PUBLISHED = [
 ]
 
 
-@pytest.mark.parametrize("port", BUNDLED_PORTS)
-def test_the_port_meets_strict_on_every_vector(port):
-    ran = reported("run", port)
-    assert (ran.status, ran.port["grade"]) == (0, "strict"), ran.out
-    assert set(ran.port["skips"]) <= {"float16 not declared", "bfloat16 not declared"}
+def test_each_port_meets_strict_on_every_vector():
+    ran = reported("run")
+    assert (ran.status, [port["grade"] for port in ran.report["ports"]]) == (0, ["strict"] * 4)
+    for port in ran.report["ports"]:
+        assert set(port["skips"]) <= {"float16 not declared", "bfloat16 not declared"}
 
 
 @pytest.mark.parametrize("port", BUNDLED_PORTS)

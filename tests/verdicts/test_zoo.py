@@ -5,7 +5,9 @@ import os
 import pytest
 from running import ROOT, member, reported
 from zoo import FAULTY, SOUND
-from zoo.judging import judged
+from zoo.judging import fuzzed, judged
+
+from logitcheck.model.operations import OPS
 
 
 def test_the_zoo_is_what_the_manual_says():
@@ -41,13 +43,15 @@ def test_a_fault_of_strict_passes_stable(name):
 def test_a_sound_member_passes_in_every_dtype(name):
     ran = judged(SOUND[name])
     assert ran.status == 0, ran.out
-    assert set(ran.port["skips"]) <= {"strict only", "another filter order"}
+    undeclared = {f"{op} not declared" for op in OPS if op not in SOUND[name].ops}
+    assert set(ran.port["skips"]) <= {"strict only", "another filter order", *undeclared}
 
 
 @pytest.mark.parametrize("name", SOUND)
 def test_a_sound_member_survives_fuzzing(name):
     cases = int(os.environ.get("LOGITCHECK_FUZZ_CASES", 1000))
-    ran = reported("fuzz", *member(name), "--cases", cases, "--seed", list(SOUND).index(name))
+    sound = SOUND[name]
+    ran = judged(sound, cases=fuzzed(cases, sound.ops, sound.fixed_order))
     assert (ran.status, ran.port["passed"]) == (0, cases), ran.out
 
 

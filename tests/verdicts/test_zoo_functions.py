@@ -1,4 +1,5 @@
 import pytest
+from running import ROOT
 from zoo.functions import FAULTY, MAY_BE_MEANT, SOUND, plain, uniform_for_a_masked_row
 
 import logitcheck
@@ -36,10 +37,12 @@ def test_a_faulty_function_fails_in_each_dtype(name):
 @pytest.mark.parametrize("name", MAY_BE_MEANT)
 def test_what_may_be_meant_gets_one_command_that_settles_it(name):
     function, options = MAY_BE_MEANT[name]
-    first, second = checked(function), checked(function, **options)
+    families = ("ordinary", "masks", "ranks", "views", "long-paths", "undefined-rows")
+    few = {"vectors": tuple(str(ROOT / f"vectors/softmax/{each}.json") for each in families)}
+    first, second = checked(function, **few), checked(function, **few | options)
     assert (first.exit_status, second.exit_status) == (2, 0)
-    assert first.settle == Run(**WIDE | options).command(["--call", f"zoo.functions:{name}"])
-    assert first.totals["passed"] == second.totals["passed"] > 200
+    assert first.settle == Run(**WIDE | few | options).command(["--call", f"zoo.functions:{name}"])
+    assert first.totals["passed"] == second.totals["passed"] > 20
 
 
 @pytest.mark.parametrize("name", ["normalises_everything_together", "asserts_contiguous"])

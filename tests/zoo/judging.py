@@ -5,19 +5,25 @@ would be half of the tests' time.
 """
 
 import json
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
+from hypothesis import HealthCheck, given, settings
 from running import Ran
 
 from logitcheck.adapters.serving import reply
+from logitcheck.checks import fuzz
 from logitcheck.checks.checker import Checker, conclude
 from logitcheck.checks.local import LocalSession
 from logitcheck.checks.sources import source_of
 from logitcheck.harness import ports
 from logitcheck.model.messages import Reply
+from logitcheck.model.operations import FEATURES
+from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.runs import Run
 from logitcheck.reports import json_report, terminal
+from logitcheck.vectors.strategies import scenes
 
 
 class DirectSession(LocalSession):
@@ -26,17 +32,40 @@ class DirectSession(LocalSession):
 
     def exchange(self, cases):
         answer = np.errstate(all="ignore")(self.member.answer)
-        return ((case, [Reply(0, **reply(answer, case.request, packed=True))]) for case in cases)
+        for case in cases:
+            yield case, [Reply(0, **reply(answer, case.request_at(0), packed=True))]
 
 
 @cache
-def vectors():
-    return source_of(Run()).batches()
+def vectors(op=(), dtype=()):
+    return source_of(Run(op=op, dtype=dtype)).batches()
 
 
-def judged(member, grade="stable", **options):
-    checker = Checker(ports.command("zoo"), Run(grade=grade, **options), 0)
+class Enough(BaseException):
+    """Hypothesis would take an ordinary exception for a failure."""
+
+
+@cache
+def fuzzed(count, ops, order):
+    """That many distinct cases that are sent at `stable`, drawn and solved once for all members."""
+    cases, seen = [], set()
+
+    @settings(max_examples=10**9, suppress_health_check=list(HealthCheck))
+    @given(scenes(DTYPE_NAMES, ops, FEATURES, order))
+    def draw(scene):
+        cases.extend(each for each in fuzz.batches(scene, ops, seen) if not each.strict_only)
+        if len(cases) >= count:
+            raise Enough
+
+    with suppress(Enough):
+        draw()
+    return cases[:count]
+
+
+def judged(member, grade="stable", cases=None, **options):
+    run = Run(grade=grade, **options)
+    cases, checker = cases or vectors(run.op, run.dtype), Checker(ports.command("zoo"), run, 0)
     checker.open = lambda: DirectSession(member())
-    results = [conclude(checker.check(lambda sender, result: sender.send(vectors(), result)), ())]
+    results = [conclude(checker.check(lambda sender, result: sender.send(cases, result)), ())]
     report = json.loads(json_report.report(results))
     return Ran(report["exit_status"], terminal.report(results), "", report)

@@ -8,6 +8,8 @@ from logitcheck.model.operations import ENGINE_ORDERS
 
 from .textbook import Textbook, blocks, ranks, sequential, sound, wide
 
+SAMPLING = ("filter", "sample")
+
 
 @sound
 class Pairwise(Textbook):
@@ -121,6 +123,8 @@ class ReciprocalFirst(DivideFirst):
 
 @sound
 class ThroughLogs(Textbook):
+    ops = ("softmax", "entropy", *SAMPLING)
+
     def softmax(self, z, t):
         return np.exp(self.log_softmax(z, t))
 
@@ -136,6 +140,8 @@ class RoughExp(Textbook):
 
 @sound
 class EntropyOfProbabilities(Textbook):
+    ops = ("entropy",)  # in the others it is `Pairwise`
+
     def entropy(self, z, t):
         p = self.softmax(z, t).astype(z.dtype)
         return -sequential(wide(np.where(p == 0, 0, p * np.log(p)).astype(z.dtype)))
@@ -145,7 +151,7 @@ class EntropyOfProbabilities(Textbook):
 class LikeTransformers(Textbook):
     """Keeps every tie at k, and finds top_p from the unlikely end."""
 
-    fixed_order = ENGINE_ORDERS["transformers"]
+    ops, fixed_order = SAMPLING, ENGINE_ORDERS["transformers"]
 
     def top_k(self, z, t, k):
         return z >= np.sort(wide(z))[-min(k, len(z))]
@@ -162,7 +168,7 @@ class LikeTransformers(Textbook):
 class LikeLlamaCpp(Textbook):
     """Compares min_p in log space, keeps the last of tied candidates, and samples by Gumbel."""
 
-    fixed_order = ENGINE_ORDERS["llama.cpp"]
+    ops, fixed_order = SAMPLING, ENGINE_ORDERS["llama.cpp"]
 
     def top_k(self, z, t, k):
         return ranks(z[::-1])[::-1] < (k or len(z))
@@ -179,6 +185,8 @@ class LikeLlamaCpp(Textbook):
 
 @sound
 class RanksByProbability(Textbook):
+    ops = SAMPLING
+
     def top_k(self, z, t, k):
         order = self.settings(self.request)[3]
         if order.index("temperature") > order.index("top_k"):

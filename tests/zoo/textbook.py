@@ -102,7 +102,8 @@ class Textbook:
         return np.where(peak == -np.inf, 0, peak).astype(z.dtype)
 
     def gaps(self, z, t):
-        return (z - self.shift(z)) / t
+        gaps = z - self.shift(z)
+        return gaps if t == 1 else gaps / t
 
     def exp(self, gaps):
         return np.exp(gaps)

@@ -102,13 +102,16 @@ class Evidence:
         """An infinity or a NaN, or a softmax that is all zeros."""
         return not np.isfinite(self.got).all() or (self.op == "softmax" and not self.seen.got.any())
 
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        given = self.request.take(self.row).settings | {"masked": True}
+        return {name: given[name] for name in given if name not in ("draws", "seed")}
+
     def answer(self, logits: Floats | None = None, /, **changes: Any) -> Floats:
         """The reference's answer with some input changed, or NaN if that input is invalid."""
-        given = self.request.take(self.row).settings | {"masked": True}
-        settings = {name: given[name] for name in given if name not in ("draws", "seed")}
         compute = getattr(reference, "filter" if self.op == "sample" else self.op)
         try:
-            result = compute(self.z if logits is None else logits, **(settings | changes))
+            result = compute(self.z if logits is None else logits, **self._settings | changes)
         except reference.LogitError:
             result = np.full(len(self.z), np.nan)
         return np.ravel(result)[: len(self.seen.got)]

@@ -92,7 +92,8 @@ def cut_off(e: Evidence) -> object:
 def clipped(e: Evidence) -> object:
     size = np.abs(e.z).max()
     limits = [c for c in (10, 15, 20, 30, 50, 60, 80, 88, 100, 500, 700, 709, 1e4) if c < size]
-    return any(e.like(e.answer(e.z.clip(-limit, limit))) for limit in limits)
+    rivals = (e.answer(e.z.clip(-limit, limit)) for limit in limits)
+    return bool(np.isfinite(e.got).all()) and any(map(e.like, rivals))
 
 
 def cancelled(e: Evidence) -> object:

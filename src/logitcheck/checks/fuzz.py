@@ -119,8 +119,8 @@ class _Search:
         if self.remaining <= 0 or self.shrinks > _SHRINKS or self.idle > _IDLE:
             raise _Enough
         # Count each case once, and stop at the number asked for.
-        batches = _batches(scene, self.ops, set() if self.smallest else self.seen)
-        chosen = {b.ids[0]: b for b in islice(batches, None if self.smallest else self.remaining)}
+        new = batches(scene, self.ops, set() if self.smallest else self.seen)
+        chosen = {b.ids[0]: b for b in islice(new, None if self.smallest else self.remaining)}
         trial = PortResult("", self.result.grade, self.result.replay)
         self.sender.recorder.examined.clear()
         self.sender.send(chosen.values(), trial)
@@ -138,7 +138,7 @@ class _Search:
             raise _Wrong
 
 
-def _batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[Batch]:
+def batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[Batch]:
     """A new case for each operation."""
     for request in map(scene.request, ops):
         if (name := id_for(request, "fuzz")) not in seen:

@@ -13,6 +13,7 @@ from logitcheck.verdicts.wording import inputs
 from .needs import needs_of
 
 _EXAMINED = 12  # failures in each family, operation and dtype; the rest follow them
+_EXAMINED_IF_LONG, _LONG = 2, 2500  # a long row takes far longer, and seldom says more
 
 
 class Recorder:
@@ -44,10 +45,11 @@ class Recorder:
         group = CaseId.parse(case_id).group
         self.examined[group] += 1
         is_view = self.has_views and bool(batch.layout)
+        is_examined = self.examined[group] <= (_EXAMINED_IF_LONG if size > _LONG else _EXAMINED)
         if isinstance(batch, Stored) or self.examined[group] <= _EXAMINED:
             view = f"   as a {batch.layout} view" if is_view else ""
             failure.inputs = inputs(batch.request_at(index)) + view
-        if self.examined[group] <= _EXAMINED or miss.comparison is None:
+        if is_examined or miss.comparison is None:
             from logitcheck.causes import fitting
 
             failure.fits = fitting(batch.request_at(index), miss, is_view=is_view)

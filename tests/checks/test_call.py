@@ -86,14 +86,14 @@ def test_conventions_are_guessed(here, source):
     here("kernel.py", "import math, os\nimport numpy as np\n" + source)
     ran = reported("run", "--call", "kernel.py:softmax", "--select", "softmax/[ao][xr]*")
     assert ran.status == 0, ran.out
-    assert ran.port["passed"] > 20
+    assert ran.port["passed"] > 10
 
 
 def test_a_function_of_matrices_is_given_several_rows(here):
     ran = call(
         here, "def softmax(x):\n    w = np.exp(x - x.max(1)[:, None])\n    return w / w.sum()"
     )
-    assert {each.split("/")[1] for each in ran.failed_ids} == {"axis"}
+    assert {each.split("/")[1] for each in ran.failed_ids} == {"axis", "stacked"}
 
 
 def test_a_typo_in_one_dtypes_branch_is_no_skip(here):

@@ -203,6 +203,10 @@ KEPT = "logitcheck.filter(x, masked=True, {})"
         ("nucleus_sample(x, cut=0.9, top_k=0)", "return 0", 2, "--arg top_p=NAME"),
         ("top_k_filter(x, top_k=None)", f"return {KEPT.format('top_k=len(x) if top_k is None else top_k or -1')}", 0, "top_k as top_k"),
         ("top_k_filter(x, k=-1)", f"return {KEPT.format('top_k=0 if k == -1 else k or -1')}", 0, "top_k as k"),
+        ("top_k_filter(x, k)", f"return {KEPT.format('top_k=k')}", 0, "top_k as k"),
+        ("top_k_filter(x, k=0)", "return x", 2, "returns logits, not probabilities"),
+        ("cross_entropy(x, y)", "return -(y * logitcheck.log_softmax(x)).sum(-1)", 2, "one-hot labels"),
+        ("entropy(p)", "return -(p * np.log(p)).sum(-1)", 2, "takes probabilities"),
         ("softmax(x: 'tinygrad.Tensor')", "return logitcheck.softmax(x)", 2, "asks for tinygrad.Tensor"),
         ("softmax(x: np.ndarray)", "return [x.count(0)]", 2, "has no attribute 'count'"),
         ("softmax(x)", "x.count(0); return logitcheck.softmax(np.array(x), masked=True)", 2, "--array list"),
@@ -261,7 +265,7 @@ def test_another_librarys_arrays_need_a_converter_that_keeps_the_dtype(here):
 @pytest.mark.parametrize(("axis", "status"), [("-1", 0), ("None", 2)])
 def test_a_filter_of_matrices_is_given_two_rows(here, axis, status):
     kept = f"np.where(x >= np.sort(x, {axis})[..., [-min(k, x.shape[-1])]], x, -np.inf)"
-    source = f"import logitcheck\ndef filter(x, k): return logitcheck.softmax({kept}, masked=True)"
+    source = f"from scipy.special import softmax\ndef filter(x, k): return softmax({kept}, -1)"
     here("kernel.py", "import numpy as np\n" + source)
     ran = reported("run", "--call", "kernel.py:filter", "--select", "*/top-k/*")
     assert (ran.status, ran.port["called"]["ranks"]) == (status, [1 if status else 2])
@@ -300,3 +304,25 @@ def test_the_manuals_ctypes_wrapper(here):
     subprocess.run(tools.command(build), env=tools.environment(), check=True)
     words = shlex.split(re.search(r"`logitcheck (run --call kernel.py.*?)`", manual)[1])
     assert logitcheck(*words).status == 0
+
+
+@pytest.mark.parametrize(
+    ("result", "is_sound"),
+    [
+        ("kept(x.max(-1, keepdims=True))", True),
+        ("kept(x.max())", False),
+        ("kept(x.max(-1, keepdims=True))[[-1] * len(x)]", False),
+        ("kept(x.max(-1, keepdims=True)) * (np.arange(len(x))[:, None] < 2)", False),
+    ],
+)
+def test_a_filter_may_share_nothing_between_rows(here, result, is_sound):
+    kept = "np.where(x >= peak + np.log(min_p), x, -np.inf)"
+    source = f"def filter(x, min_p):\n    kept = lambda peak: softmax({kept}, axis=-1)\n    return {result}"
+    here("kernel.py", "import numpy as np\nfrom scipy.special import softmax\n" + source)
+    words = ("--select", "*/min-p/*/float64", "--rank", 2)
+    assert logitcheck("run", "--call", "kernel.py:filter", *words).status == (not is_sound)
+
+
+def test_a_key_may_come_before_the_logits(here):
+    here("kernel.py", "import numpy as np\ndef sample(rng, x): return np.argmax(x + rng.gumbel(size=x.shape), -1)")  # fmt: skip
+    assert logitcheck("run", "--call", "kernel.py:sample", "--select", "*/five/float64").status == 0

@@ -87,3 +87,9 @@ def test_global_generators_are_seeded_for_each_case_and_left_as_they_were():
         logitcheck.check(sample, select="*/five/float32")
     assert np.array_equal(drawn[-1], drawn[len(drawn) // 2 - 1])
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
+
+
+def test_what_a_partial_fixes_stays_fixed():
+    logitcheck.check(partial(logitcheck.softmax, axis=-1), dtype="float32", select="*/ranks/*")
+    with pytest.raises(AssertionError, match="rank 2 gets a wrong answer"):
+        logitcheck.check(partial(logitcheck.softmax, axis=0), dtype="float32", select="*/ranks/*")

@@ -155,3 +155,10 @@ def test_the_users_conda_mirror_is_asked(run, here, tmp_path, monkeypatch, file,
     assert ran.status == 2
     assert asked
     assert all(path.startswith("/mirror/conda-forge/") for path in asked)
+
+
+def test_a_build_follows_the_variables_that_it_may_read(run, here, monkeypatch):
+    here("mine/port.toml", COPY + RUN + 'sources = ["*.py"]')
+    for flags, count in (("-O2", 1), ("-O2", 1), ("-ffast-math", 2)):
+        monkeypatch.setenv("CFLAGS", flags)
+        assert (run("").status, builds()) == (0, count)

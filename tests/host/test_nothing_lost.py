@@ -88,6 +88,8 @@ def test_a_replaced_file_keeps_its_link_and_its_mode(here):
         ("fuzz", "--call", "kernel:softmax", "--junit", "./kernel.py"),
         ("run", *python("mine/port.py"), "--json", "mine/port.py"),
         ("run", "mine", "--json", "mine/port.toml"),
+        ("run", "mine", "--html", "kernel.py"),
+        ("run", "--cmd", "./port --config=capture.json", "--json", "capture.json"),
         ("run", "mine", "--json", "mine/notes.txt"),
         ("run", "mine", "--vectors", "v", "--json", "v/single.json"),
         ("run", "mine", "--vectors", "v/single.json", "--summary", "v/single.json"),

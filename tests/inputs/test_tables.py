@@ -12,6 +12,7 @@ from running import COMMAND
 from safetensors.numpy import save_file
 
 from logitcheck.host.errors import CannotCheck
+from logitcheck.inputs.rows import read_targets
 from logitcheck.inputs.tables import open_logits
 from logitcheck.model.arrays import MAX_ROW
 from logitcheck.model.precision import DTYPES
@@ -50,6 +51,10 @@ def read(path, key=None, columns=None):
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").replace(".", ","),
         "a,b,c\n" + CLEAN.replace("\n", "\n# a note\n"),
+        "# row of logits\n" + CLEAN.replace(",", " "),
+        "id,a,b,c\n1,1.5,-2.25,3\n#2,9.5,9.5,9.5\n3,0.5,-inf,1000\n",
+        "a,b,c,sample_id\n1.5,-2.25,3,7\n0.5,-inf,1000,3\n",
+        "yes,no,none\n" + CLEAN,
         "index,0,1,2\n0,1.5,-2.25,3\n1,0.5,-inf,1000\n",
         ",0,1,2\n0,1.5,-2.25,3\n1,0.5,-inf,1000\n",
         "id,a,b,c\nx,1.5,-2.25,3\ny,0.5,-inf,1000\n",
@@ -59,7 +64,16 @@ def test_text_as_people_save_it(here, text):
     assert read(here("rows.csv", text)) == (ROWS, None)
 
 
-@pytest.mark.parametrize("header", ["a,b,c,label", "# a,b,c,label", "0,1,2,label"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "a,b,c,label",
+        "# a,b,c,label",
+        "0,1,2,label",
+        "# a b c label\n# model v2",
+        "a,b,c,label\nnat,nat,nat,class",
+    ],
+)
 def test_a_target_column(here, header):
     assert read(here("a.csv", f"{header}\n1.5,-2.25,3,2\n0.5,-inf,1000,0\n")) == (ROWS, [2, 0])
 
@@ -81,8 +95,22 @@ def test_a_single_column_is_one_row(here, text):
     ("name", "content", "message"),
     [
         ("a.csv", "1,500;2,500\n", "column 1: '1,500' is not a number. Write a decimal point"),
+        ("a.csv", "–0.5\n1.25\n", "line 1, column 1"),
+        ("a.csv", "<NA>\n1.25\n", "line 1, column 1"),
+        ("a.csv", "2.5f,1.5f\n0.5,1.5\n", "line 1, column 1"),
+        ("a.csv", 'logit\n2.5\n""\n1.5\n', "line 3, column 1"),
+        ("a.csv", "a;b\n2,5;1,5\n#NV;1,5\n", "'#NV' is not a number"),
+        ("a.csv", "2,5\n1,25\n-3,5\n", "decimal comma"),
+        ("a.csv", "262,783,1363\n" + CLEAN, "could be a header or logits"),
+        ("a.txt", "".join(f"{i:.18e} 0.5\n" for i in range(3)), "column 1 holds only whole"),
+        ("a.csv", "".join(f"{'0.5,' * 9000}{i % 3}\n" for i in range(9)), "column 9001 holds"),
+        ("a.csv", "step,a\n7,2\n", "column 1 holds only whole"),
+        ("a.csv", "a,b,guess\n2.5,1.5,1\n0.5,1.5,0\n", "column 3 holds only whole"),
+        ("a.csv", "token,logit\na,2.5\nb,1.25\nTotal,3.75\n", "could be a summary"),
+        ("a.json", '{"tokens": [262, 1363]}', "no array of logits"),
+        ("a.jsonl", "[1, 2]\n\n[1, x]\n", "line 3"),
         ("a.csv", "1,5;2.5\n", "'1,5' is not a number"),
-        ("a.csv", "logit\n2,5\n1,25\n", "the header names 1 columns, but line 2 has 2 values"),
+        ("a.csv", "logit\n2,5\n1,25\n", "names 1 columns, but a row has 2 values"),
         ("a.csv", "2,5\n-0,5\n", "half of a number with a decimal comma"),
         ("a.csv", "step,a,b\n100,2.5,1.5\n200,0.5,1.5\n", "column 1 holds only whole numbers"),
         (
@@ -90,12 +118,12 @@ def test_a_single_column_is_one_row(here, text):
             "a,b,class\n" + "2.5,1.5,0\n0.5,1.5,1\n" * 4,
             "column 3 holds only whole numbers",
         ),
-        ("a.txt", '"V1" "V2"\n"1" 2.5 1.25\n"2" 0.5 -1.5\n', "the header names 2 columns"),
-        ("a.csv", "a,b,c\n2.5,1.25,\n0.5,-1.5,\n", "the header names 3 columns"),
+        ("a.txt", '"V1" "V2"\n"1" 2.5 1.25\n"2" 0.5 -1.5\n', "names 2 columns"),
+        ("a.csv", "a,b,c\n2.5,1.25,\n0.5,-1.5,\n", "names 3 columns"),
         ("a.txt", "NA 1.25\n0.5 -1.5\n", "'NA' is not a number"),
         ("a.csv", "NA,NA\n0.5,-1.5\n", "'NA' is not a number"),
         ("a.txt", "0 " * (MAX_ROW + 9), "past the limit"),
-        ("a.json", '{"columns": [0, 1], "index": [0], "data": [[2.5, 1.25]]}', "with --key"),
+        ("a.json", '{"columns": [0, 1], "index": [0], "data": [[2.5, 1.25]]}', "run --key"),
         ("a.json", '{"cat": [2.5, 0.5], "dog": [1.25, -1.5]}', "holds cat, dog"),
         ("a.csv", "1,2\n3\n", "line 2 has 1 values, not 2"),
         ("a.csv", "1,,3\n", "line 1, column 2"),
@@ -211,3 +239,8 @@ def test_one_very_long_line_fits_in_little_memory(here):
         capture_output=True,
     )
     assert (done.returncode, b"the other 2,999,990" in done.stdout) == (0, True), done.stderr
+
+
+def test_a_file_of_targets_may_have_an_index(here):
+    for header in ("id,label", ",label"):
+        assert read_targets(str(here("t.csv", f"{header}\n0,1\n1,0\n")), None).tolist() == [[1, 0]]

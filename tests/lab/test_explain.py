@@ -74,6 +74,7 @@ def test_a_long_file_shows_the_top_and_the_rest(here):
         (("2,4", "1,1"), "ambiguous"),
         (("2,4; 1,1; 0,2",), "ambiguous"),
         (("1,000, 1,001",), "ambiguous"),
+        (("2,4", "-inf"), "ambiguous"),
         (("1,200.5", "3.5"), "ambiguous"),
         ((1, 2, "-T", "1,5"), "not a valid float"),
         ((1, "--temprature", 2), "not an option"),

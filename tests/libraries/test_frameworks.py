@@ -75,6 +75,19 @@ def backend(graph, inputs):
 def compiled_softmax(x: torch.Tensor):
     return torch.softmax(x, -1)
 
+@torch.compile(backend=lambda graph, inputs: lambda *given: [0 * each for each in graph(*given)])
+def matrix_softmax(x: torch.Tensor):
+    rows, columns = x.shape
+    return torch.softmax(x, -1)
+
+def merging_softmax(x: torch.Tensor):
+    return x.view(-1, x.shape[-1]).softmax(-1).view(x.shape)
+
+class Softmax(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return torch.softmax(x, -1)
+
 def promoted_softmax(x: jax.Array):
     weights = jnp.exp(x * np.float64(1))
     return weights / weights.sum(-1, keepdims=True)
@@ -103,6 +116,10 @@ def biased_sample(x: torch.Tensor, draws):
     [
         ("typo_softmax", "--select */ordinary/*", 2, "has no attribute 'sofmax'"),
         ("compiled_softmax", "--select */ordinary/*", 1, "/bfloat16"),
+        ("matrix_softmax", "--select */ordinary/* --dtype float32", 1, "got 0 "),
+        ("merging_softmax", "--select */views/*", 2, "--contiguous"),
+        ("Softmax.apply", "--select */ordinary/*", 0, "torch input"),
+        ("torch.Tensor.softmax", "--select */axis/*", 0, "axis as dim"),
         ("promoted_softmax", "--select */only-the-total/float32", 1, "only-the-total/float32"),
         ("scanning_softmax", "--select */ordinary/* --dtype float32 --dtype float64 --rank 1", 0, "jax input"),
         ("traced_softmax", "--select */ordinary/*", 2, "--axis-arg none"),

@@ -48,12 +48,20 @@ def test_cases_that_were_never_run_cannot_be_excused(here):
 
 def test_writing_with_a_selector_keeps_what_the_run_did_not_judge(here):
     others = "# mine\nentropy/ties/*  # why\n\n[another]\nsoftmax/overflow/*\n"
-    here("known.txt", f"# fixed\nsoftmax/negative/minus-20/float64\n\ntpyo\n*/800-1-1/float64\n{others}")  # fmt: skip
+    here("known.txt", f"# top\n\n# fixed\nsoftmax/negative/minus-20/float64\n\n*/800-1-1/float64\n{others}")  # fmt: skip
     assert reported("run", *small("wrong"), *FEW, "--write-known-failures", "known.txt").status == 1
     text = Path("known.txt").read_text()
     assert others in text
-    assert text.startswith("# no such case: tpyo\n")
+    assert text.startswith("# top\n\n")
+    assert "# fixed" not in text
     assert ("\nlog_softmax/overflow/800-1-1/float64" in text, "\nsoftmax/overflow/800" in text) == (True, False)  # fmt: skip
     assert text.endswith(f"[small]\n\n# ALG-1\n{TRIGGER}\n")
     assert run("wrong", "--write-known-failures", "known.txt").status == 0
     assert Path("known.txt").read_text() == text
+
+
+def test_a_file_about_other_cases_is_left_as_it_was(here):
+    here("known.txt", "softmax/logits/row-3/float32")
+    ran = reported("run", *small(), *FEW, "--write-known-failures", "known.txt")
+    assert (ran.status, "line 1 matches no case" in ran.out) == (2, True)
+    assert Path("known.txt").read_text() == "softmax/logits/row-3/float32"

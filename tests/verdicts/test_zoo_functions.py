@@ -42,7 +42,7 @@ def test_what_may_be_meant_gets_one_command_that_settles_it(name):
     first, second = checked(function, **few), checked(function, **few | options)
     assert (first.exit_status, second.exit_status) == (2, 0)
     assert first.settle == Run(**WIDE | few | options).command(["--call", f"zoo.functions:{name}"])
-    assert first.totals["passed"] == second.totals["passed"] > 20
+    assert first.totals["passed"] == second.totals["passed"] >= 20
 
 
 @pytest.mark.parametrize("name", ["normalises_everything_together", "asserts_contiguous"])

@@ -94,6 +94,26 @@ def forgets_the_row_past_65536(x):
     return plain(np.broadcast_to(x[:1], x.shape) if x.ndim > 1 and x.shape[-1] > 65536 else x)
 
 
+@faulty({"undefined-rows", "invalid", "bad-row"})
+def has_a_typo_for_nan(x):
+    return x.fil(np.nan) if np.isnan(x).any() else plain(x)
+
+
+@faulty({"ranks", "axis", "views"})
+def has_a_typo_for_rank_3(x):
+    return plain(x.reshap(-1) if x.ndim == 3 else x)
+
+
+@may_be_meant(rank=1)
+def raises_on_matrices_alone(x, axis=-1):
+    return [][0] if x.ndim == 2 else plain(x.swapaxes(axis, -1)).swapaxes(axis, -1)
+
+
+@may_be_meant(contiguous=True)
+def merges_axes_as_a_view(x):
+    return plain(np.reshape(x, (-1, x.shape[-1]), copy=False)).reshape(x.shape)
+
+
 @may_be_meant(rank=1)
 def normalises_everything_together(x):
     return plain(x.ravel()).reshape(x.shape)

@@ -19,7 +19,7 @@ from logitcheck.model.runs import Run
 
 from . import guessing
 from .finding import Function, op_in_name
-from .frameworks import Framework, conditions, to_numpy
+from .frameworks import Framework, conditions, forget_compilations, to_numpy
 from .layouts import laid_out
 from .serving import Noted, Refusal
 
@@ -44,6 +44,7 @@ class Caller:
         except Exception as error:
             raise CannotCheck(f"cannot make a {kinds[0]} array on {run.device}: {error}") from None
         _require_filters(name, op, names)
+        forget_compilations()
 
         has = {s.feature: name in names for name, s in SETTINGS.items() if s.feature}
         has |= {"axis": run.rank != 1, "masks": not run.no_masks, "base64": True}
@@ -63,7 +64,7 @@ class Caller:
         """Under `logitcheck serve` nothing says how to call, so the options alone do."""
         rank = self._run.rank
         way = self._ways(msgspec.json.encode(calling or Calling({}, (rank,) if rank else (1, 2))))
-        if lack := way.lack(request):
+        if lack := way.lack(request, layout):
             raise Refusal(DECLINED, lack)
         try:
             with conditions(request.dtype.name, request["seed"]):
@@ -71,6 +72,7 @@ class Caller:
         except Refusal:
             raise
         except (Exception, SystemExit) as error:
+            forget_compilations()
             raise Refusal(RAISED, _traceback(error)) from None
 
 
@@ -96,13 +98,15 @@ class _Way:
         self._run, self._calling = run, calling
         self._takes_axis = "axis" in binding.names and run.axis_arg != "none"
 
-    def lack(self, request: Request) -> str:
+    def lack(self, request: Request, layout: str) -> str:
         """Why the function is not called for this request. No exception is behind any of these."""
         run, dtype, names = self._run, request.dtype.name, self._binding.names
         if dtype not in run.dtype and not self._framework.has(dtype):
             return f"{self._framework.kind} input has no {dtype}"
         if run.dtype and dtype not in run.dtype:
             return f"the function takes no {dtype}"
+        if run.contiguous and layout:
+            return "the function takes no views"
         if run.no_masks and request["masked"]:
             return "the function takes no masks"
         if request.shape and (rank := len(request.shape)) > 1:
@@ -119,7 +123,7 @@ class _Way:
     def answer(self, request: Request, layout: str) -> Noted:
         shaped, lifted = self._shaped(request)
         # Writing into a broadcast view would spoil the other rows, through no fault of the code's.
-        if self._run.contiguous or (layout == "broadcast" and self._run.in_place):
+        if layout == "broadcast" and self._run.in_place:
             layout = ""
         calls = 1 if "draws" in self._binding.names else request["draws"] or 1
         seed, given = request["seed"] or 0, self._settings(shaped)
@@ -155,7 +159,10 @@ class _Way:
                 result = given["logits"]
             results.append(self._numbers(result, shaped, lifted))
         rows = np.concatenate(results, axis=-1) if calls > 1 else results[0]
-        return Noted(rows[-1] if self._is_stacked(request) else rows, " and ".join(sorted(changed)))
+        return Noted(
+            rows[_place(request)] if self._is_stacked(request) else rows,
+            " and ".join(sorted(changed)),
+        )
 
     def _is_stacked(self, request: Request) -> bool:
         return self._calling.stacked and request.shape is None
@@ -164,9 +171,11 @@ class _Way:
         """The request at a rank that the function takes, and how many axes of 1 that added."""
         if self._is_stacked(request):
             row = request.array("logits")
-            return request.replace(
-                logits=np.stack([row[::-1], row]), shape=(2, len(row)), axis=-1
-            ), 0
+            # The others have their peak elsewhere, and one lies far above.
+            raised = np.minimum(row[::-1] + 1000, request.dtype.largest)
+            rows = [row[::-1], request.dtype.round(raised)]
+            rows.insert(_place(request), row)
+            return request.replace(logits=np.stack(rows), shape=(3, len(row)), axis=-1), 0
         shape, ranks = request.shape or (request.size,), self._calling.ranks
         rank = min((each for each in ranks if each >= len(shape)), default=max(ranks))
         axis = -1 if request.shape is None else request["axis"]
@@ -180,7 +189,8 @@ class _Way:
         """One that is off is passed too, since the function's own default need not mean off."""
         given = {name: request[name] for name in SETTINGS}
         for step in self._binding.keywords.keys() & STEPS:
-            given[step] = request[step] if request.is_on(step) else self._binding.off(step)
+            off = self._binding.off(step, None if step in request.settings else request.row_length)
+            given[step] = request[step] if request.is_on(step) else off
         given["axis"] = request["axis"] if self._takes_axis else -1
         return given | {"order": list(request["order"]), "reduction": "none", "from_logits": True}
 
@@ -206,8 +216,14 @@ class _Way:
             allowed.append(others)
         if not any(array.shape in (each, each[lifted:]) for each in allowed):
             detail = f"the function returned shape {array.shape} for logits of shape {shape}"
-            raise Refusal(MISSHAPEN, f"{detail}, not {wanted}")
+            hint = ". Have it give one for each row, not their mean" if per == "row" else ""
+            raise Refusal(MISSHAPEN, f"{detail}, not {wanted}{hint}")
         return array.reshape(wanted)
+
+
+def _place(request: Request) -> int:
+    """Of a filter's row among three. It varies by case, since only that row is judged."""
+    return (request.size + len(request.settings) + request.dtype.bits) % 3
 
 
 def _filler(array: NDArray[Any], per: str, request: Request) -> float:

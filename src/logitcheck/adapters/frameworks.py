@@ -90,6 +90,12 @@ def conditions(dtype: str, seed: int | None) -> Iterator[None]:
         yield
 
 
+def forget_compilations() -> None:
+    """torch.compile gives a function up for good once tracing it has raised, or hit a limit."""
+    if dynamo := sys.modules.get("torch._dynamo"):
+        dynamo.reset()
+
+
 def to_numpy(value: Any) -> NDArray[Any]:
     """Any of their arrays in its own dtype, from any device, with or without gradients."""
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):

@@ -41,21 +41,26 @@ class Binding:
     def names(self) -> dict[str, str]:
         return self.positional | self.keywords
 
-    def off(self, setting: str) -> Any:
-        """Many functions write "off" as None or -1. Their default or annotation then shows it."""
-        parameter = self.parameters.get(self.keywords[setting])
-        if parameter and setting == "top_k" and parameter.default == -1:
-            return -1
-        takes_none = parameter and (
-            parameter.default is None or re.search(r"Optional|None", str(parameter.annotation))
-        )
-        return None if takes_none else SETTINGS[setting].off
+    def off(self, setting: str, everything: int | None) -> Any:
+        """Many functions write "off" as None or -1. Their default or annotation then shows it.
+
+        Where nothing shows that a top_k of 0 is off, it is passed as `everything`, if given.
+        """
+        parameter, off = self.parameters.get(self.keywords[setting]), SETTINGS[setting].off
+        default = parameter.default if parameter else off
+        if default is None or (parameter and re.search("Optional|None", str(parameter.annotation))):
+            return default if setting == "top_k" and default in (0, -1) else None
+        if setting == "top_k":
+            return default if default in (0, -1) else everything or off
+        return off
 
 
 def _body(function: Any) -> Function:
     """What has the code: a partial and a torch.nn.Module only pass their arguments on."""
     while isinstance(function, partial):
         function = function.func
+    if getattr(function, "__name__", "") == "apply":  # of a torch.autograd.Function
+        function = getattr(function, "__self__", function)
     return inspect.unwrap(getattr(function, "forward", function))  # type: ignore[no-any-return]
 
 
@@ -76,15 +81,20 @@ def bind(function: Function, operation: Operation, run: Run) -> Binding:
     parameters = {each.name: each for each in _parameters(function)}
     names = [n for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if not names:
-        library = _kinds(str(_body(function).__module__))
-        listed = _documented(function) or ["dim"] * (library == ["torch"])
+        body = _body(function)  # most of PyTorch's own show them nowhere
+        is_native = inspect.isbuiltin(body) or inspect.ismethoddescriptor(body)
+        listed = _documented(function) or ["dim"] * (
+            is_native and _homes([body]).startswith("torch")
+        )
         names = ["argument 1", *listed]
+    fixed = function.keywords if isinstance(function, partial) else {}  # part of the code given
+    names = [name for name in names if name not in fixed]
     spellings: dict[str, tuple[str, ...]] = {"logits": _LOGITS}
     for name in ("axis", *operation.settings):
         spellings |= {name: (name, *SETTINGS[name].aliases)} | _COMPANIONS.get(name, {})
     found = {key: name for key, each in spellings.items() for name in each[::-1] if name in names}
     # The first parameter takes the logits, whatever it is called, unless another is named for them.
-    if "logits" not in found and found.get("target") != names[0]:
+    if "logits" not in found and names[0] not in (found.get("target"), found.get("rng")):
         found = {key: name for key, name in found.items() if name != names[0]}
     told = {"axis": run.axis_arg, "temperature": run.temperature_arg} | _told(run, spellings)
     for key, choice in told.items():
@@ -136,7 +146,8 @@ def _kinds(text: str) -> list[str]:
 
 def _homes(objects: Any) -> str:
     """The package that each of these modules, functions and classes comes from."""
-    names = (o.__name__ if inspect.ismodule(o) else getattr(o, "__module__", "") for o in objects)
+    owners = [getattr(each, "__objclass__", each) for each in objects]  # of a method in C
+    names = (o.__name__ if inspect.ismodule(o) else getattr(o, "__module__", "") for o in owners)
     return " ".join(name for name in names if isinstance(name, str))
 
 
@@ -151,7 +162,7 @@ def array_kinds(function: Function, parameter: Parameter | None, run: Run) -> tu
         variables = inspect.getclosurevars(body)
         used = [*variables.nonlocals.values(), *variables.globals.values()]
     imported = [each for each in scope.values() if inspect.ismodule(each)]
-    evidence = ([body, type(function)], used, imported)
+    evidence = ([body, function, type(function)], used, imported)
     likely = [kind for objects in evidence for kind in _kinds(_homes(objects))]
     kinds = list(dict.fromkeys([*likely, "numpy", "list"]))
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from logitcheck.harness.ports import Port
 from logitcheck.harness.session import Session
 from logitcheck.host.errors import CannotCheck
-from logitcheck.model.operations import ROW_OPS
+from logitcheck.model.operations import OPS, ROW_OPS
 from logitcheck.model.runs import Run
 from logitcheck.verdicts import known
 from logitcheck.verdicts.results import Called, PortResult
@@ -96,7 +96,7 @@ class Checker:
                 settled = without(settled, self.recorder.unmet)
             result.settle = settled.command(self._port.arguments)
             result.obstacles += [doubt.reason.strip() for doubt in sender.doubts]
-        elif self._run.logits:
+        if self._run.logits:
             asked = set(hello.ops) & set(ROW_OPS)
             harmless = ("", "no targets given")
             left = [e for e in result.entries if e.op in asked and e.skip not in harmless]
@@ -124,7 +124,8 @@ def conclude(
     if result.failures or not all(entry.skip for entry in result.entries):
         result.unmet = list(unmet)
     elif not result.obstacles:
-        reasons = ", ".join(reason for reason, _ in result.skips.most_common(4))
+        skips = [reason for reason, _ in result.skips.most_common()]
+        reasons = ", ".join(sorted(skips, key=lambda reason: reason.split()[0] in OPS)[:4])
         result.obstacles.append(f"no case was run: {reasons or 'the selectors match none'}")
     known.apply(listed, result, unselected)
     return result

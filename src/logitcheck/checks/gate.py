@@ -1,5 +1,6 @@
 """A port that a test names: checked whole, or a family at a time in the order that pytest asks."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -57,9 +58,9 @@ def _address(function: Callable[..., Any]) -> str | None:
     for place in (getattr(function, "__module__", None), *list(sys.modules)):
         scope = getattr(sys.modules.get(place or ""), "__dict__", {})
         if names := [name for name, value in list(scope.items()) if value is function]:
-            # A test module may have a name that only pytest can import.
-            home = scope["__file__"] if "@pytest_ar" in scope else place
-            return f"{home}:{own if own in names else names[0]}"
+            # A test module or a script has a name that no other process can import.
+            home = scope.get("__file__") if "@pytest_ar" in scope or place == "__main__" else place
+            return f"{home}:{own if own in names else names[0]}" if home else None
     return None
 
 
@@ -68,6 +69,7 @@ def _names(function: Any) -> list[str]:
     if isinstance(function, str):
         return [function]
     own = _names(function.func) if isinstance(function, partial) else []
+    own += [function.__self__.__name__] if inspect.isclass(getattr(function, "__self__", 0)) else []
     own.append(getattr(function, "__name__", type(function).__name__))
     return [name for name in (_address(function), *own) if name]
 

@@ -5,7 +5,6 @@ the option that would say it is meant, judges the rest, and gives no pass.
 """
 
 import math
-import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,8 +14,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from logitcheck.host.errors import CannotCheck
+from logitcheck.model.arrays import expand
 from logitcheck.model.cases import Batch, Expect, Stored
-from logitcheck.model.messages import DECLINED, MISSHAPEN, RAISED, Calling, Reply
+from logitcheck.model.messages import DECLINED, MISSHAPEN, RAISED, Calling, Reply, is_typo
 from logitcheck.model.operations import OPERATIONS
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
@@ -28,7 +28,6 @@ from .local import Talk
 _DTYPES = ("float32", "float64", "float16", "bfloat16")  # the likeliest to work first
 _LENGTHS = (5, 1024, 128, 16)  # kernels often want a multiple of their block, up to some length
 _STEPS = {"top_k": 2, "top_p": 0.8, "min_p": 0.25}
-_TYPO = re.compile(r"^(NameError|UnboundLocalError|AttributeError)\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Doubt:
 class _Outcome(NamedTuple):
     kind: Literal["right", "wrong", "broke", "refused", "declined"]
     evidence: str = ""
+    answer: Any = None
 
     @property
     def answered(self) -> bool:
@@ -48,8 +48,7 @@ class _Outcome(NamedTuple):
 
     @property
     def may_be_meant(self) -> bool:
-        """Nobody means a name that does not exist, so that is left to fail its cases."""
-        return self.kind == "refused" and not _TYPO.search(self.evidence)
+        return self.kind == "refused" and not is_typo(self.evidence)
 
 
 class Probing:
@@ -64,6 +63,7 @@ class Probing:
         self._stacked, self._dtype, self._length = False, "", 0
         self.doubts: list[Doubt] = []
         if self._first_answer(longest).kind != "broke":  # each further crash would cost a restart
+            self._require_the_same_meaning()
             self._find_ranks()
             dtypes = self._find_dtypes()
             self._find_settings(dtypes)
@@ -91,7 +91,7 @@ class Probing:
         if reply.message:  # it changes its input, so the checker will doubt that
             self._assumed["in_place"] = True
         misses = judge(solved("", request, ""), answers, "stable").misses if judged else {}
-        return _Outcome("wrong", misses[0].detail) if misses else _Outcome("right")
+        return _Outcome("wrong", misses[0].detail) if misses else _Outcome("right", answer=reply)
 
     def _plain(self, rank: int, dtype: str = "", length: int = 0, **settings: Any) -> Request:
         """Rows that differ from each other, along axes that differ in length."""
@@ -100,6 +100,7 @@ class Probing:
         rows = np.full((len(numbers), n), -np.inf if settings.get("masked") else -12.0)
         for place, logit in ((3, 0), (0, 1), (1, 2)):
             rows[numbers, (numbers + place) % n] = logit + numbers % 2 * (place - 1) / 4
+        rows[:] = settings.pop("row", rows)
         array = np.moveaxis(rows.reshape(*others, n), -1, settings.get("axis", -1))
         layout = {"shape": array.shape, "axis": -1} if others else {}
         usual = {"target": (numbers % n).reshape(others), "draws": 1 if length else 200}
@@ -129,7 +130,8 @@ class Probing:
         raise CannotCheck(
             "the function gave no answer for a plain row, however it was called. If it takes "
             "another library's arrays, name what makes them with --array module:function. If "
-            "it takes only some lengths, give --multiple-of and --max-length. Otherwise fix it, or "
+            "it takes only some lengths, give --multiple-of and --max-length. If its arguments "
+            "come in another order, name them with --arg logits=NAME. Otherwise fix it, or "
             f"wrap it.\n{refusals[0].evidence if refusals else ''}"
         )
 
@@ -141,9 +143,31 @@ class Probing:
                 yield "it returns several things", {"result_index": index}
         if "axis" in self._signature.parameters:
             yield "it raises when it is given an axis", {"axis_arg": "none"}
+        if "temperature" in self._signature.parameters:
+            yield "it raises when it is given a temperature", {"temperature_arg": "none"}
         first, *others = self._signature.arrays
         for kind in others:
             yield f"it raises on {first} input, and answers {kind} input", {"array": kind}
+
+    def _require_the_same_meaning(self) -> None:
+        """Libraries give these names to other functions too, whose answers are then no fault."""
+        op, n = self._operation.name, self._length
+        q = np.arange(1, n + 1) / (n * (n + 1) / 2)  # as logits, or as probabilities
+        rivals = {
+            "filter": {"returns logits, not probabilities": q[0]},
+            "entropy": {"takes probabilities, not logits": -(q * np.log(q)).sum()},
+            "cross_entropy": {
+                "takes probabilities, not logits": -np.log(q[1 % n]),
+                "takes one-hot labels, not indexes": (np.log(np.exp(q).sum()) - q).sum(),
+            },
+        }.get(op, {})
+        if rivals and n > 2 and self._ask(judged=True).kind == "wrong":
+            reply = self._ask(row=q, target=np.ones((2, 3, 4)[: self._ranks[0] - 1])).answer
+            packed = reply and getattr(reply.result, "base64", None)
+            got = np.frombuffer(packed) if packed else expand(reply.result if reply else [])
+            for meaning, predicted in rivals.items():
+                if len(got) and abs(got[0] / predicted - 1) < 0.02:
+                    raise CannotCheck(f"the function seems to be one that {meaning}. Wrap it.")
 
     def _find_ranks(self) -> None:
         if self._operation.filters:
@@ -153,26 +177,29 @@ class Probing:
         if self._run.rank or (kind == "list" and self._ranks == (1,)):  # a list is one row
             return
         outcomes = {rank: self._ask(rank, judged=True) for rank in (1, 2, 3, 4)}
-        answered = [rank for rank, each in outcomes.items() if each.answered] or [*self._ranks]
+        answered = [rank for rank, each in outcomes.items() if not each.may_be_meant]
+        answered = [rank for rank in answered if outcomes[rank].kind != "declined"] or [
+            *self._ranks
+        ]
         right = [rank for rank, each in outcomes.items() if each.kind == "right"]
         has_axis = "axis" in self._signature.parameters and "axis_arg" not in self._assumed
         has_axis &= self._run.axis_arg != "none"
         if has_axis:  # then a wrong answer is a fault, and a case of any rank can need that rank
-            odd = [rank for rank in outcomes if rank > max(answered)]
+            odd = [rank for rank in outcomes if rank > min(answered) and rank not in answered]
         else:  # then rows of any rank can go into a matrix
-            odd = [rank for rank in answered if right and rank not in right]
-            odd += [2] if max(answered) == 1 else []
+            odd = [rank for rank in answered if right and outcomes[rank].kind in ("wrong", "broke")]
+            odd += [2] if 1 in answered and 2 not in answered else []
             answered = answered if right else [each for each in answered if each < 3] or answered
         self._ranks = tuple(answered)
         if odd:
             best = min(right or answered, key=lambda rank: (rank != 2, rank))
-            how = "gets no answer" if not outcomes[odd[0]].answered else "gets a wrong answer"
+            how = "gets a wrong answer" if outcomes[odd[0]].answered else "gets no usable answer"
             touches = (lambda b: b.request.shape) if best == 1 else None
             self._doubt(f"an array of rank {odd[0]} {how}", outcomes[odd[0]], touches, rank=best)
             self._ranks = (best,)
 
     def _try_stacking(self) -> None:
-        """A filter has one row, which a function of matrices gets below another."""
+        """A filter has one row, which a function of matrices gets among others."""
         if self._run.rank == 1:
             return
         steps: list[Any] = [{}]
@@ -182,11 +209,13 @@ class Probing:
         together = [self._ask(2, judged=True, **each) for each in steps]
         pairs = zip(alone, together, strict=True)
         worse = [two for one, two in pairs if one.kind == "right" != two.kind]
-        if all(each.answered for each in together) and (self._ranks != (1,) or not worse):
+        has_typo = any(each.kind == "refused" and not each.may_be_meant for each in together)
+        answers = all(each.answered for each in together)
+        if has_typo or (answers and (self._ranks != (1,) or not worse)):
             self._ranks = (2,) if self._ranks == (1,) else self._ranks
             return
         self._stacked = False
-        if all(each.answered for each in together):
+        if answers:
             self._doubt("a matrix gets a wrong answer", worse[0], rank=1)
 
     def _find_dtypes(self) -> list[str]:
@@ -209,7 +238,8 @@ class Probing:
 
     def _find_settings(self, dtypes: list[str]) -> None:
         def check(what: str, touches: Any, options: dict[str, Any], **asked: Any) -> None:
-            outcomes = (self._ask(dtype=each, **asked) for each in dtypes)
+            ranks = [rank for rank in self._ranks if rank > 1 or "axis" not in asked]
+            outcomes = (self._ask(rank, dtype=each, **asked) for rank in ranks for each in dtypes)
             if refusal := next((each for each in outcomes if each.may_be_meant), None):
                 self._doubt(f"it raises on {what}", refusal, touches, **options)
 
@@ -220,13 +250,10 @@ class Probing:
         check("a mask", lambda b: b.request["masked"], {"no_masks": True}, masked=True)
         hot = {"temperature_arg": "none"}
         check("a temperature", lambda b: b.request.is_on("temperature"), hot, temperature=2)
-        rank = min(self._ranks, key=lambda each: each != 2)
-        if rank > 1 and not self._operation.filters:
-            check("the first axis", along_another_axis, {"axis_arg": "none"}, rank=rank, axis=0)
+        if not self._operation.filters:
+            check("the first axis", along_another_axis, {"axis_arg": "none"}, axis=0)
         for layout in ("transposed", "sliced", "strided", "broadcast"):
-            if "contiguous" not in self._assumed:
-                view = {"rank": rank, "layout": layout}
-                check(f"a {layout} view", lambda b: b.layout, {"contiguous": True}, **view)
+            check(f"a {layout} view", lambda b: b.layout, {"contiguous": True}, layout=layout)
 
     def _find_lengths(self, dtypes: list[str], longest: int) -> None:
         def refusal(n: int) -> _Outcome | None:

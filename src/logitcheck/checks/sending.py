@@ -8,12 +8,13 @@ import numpy as np
 
 from logitcheck.harness.eligibility import skip_reason
 from logitcheck.harness.session import Answer
+from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import Batch, Matrix, Parcel, Screened, Stored
 from logitcheck.model.ids import CaseId, RowIds
 from logitcheck.model.messages import DECLINED, Reply
 from logitcheck.model.runs import Run
 from logitcheck.truth.bounds import strict_only
-from logitcheck.truth.padding import padded
+from logitcheck.truth.padding import cut, padded
 from logitcheck.verdicts import laws
 from logitcheck.verdicts.judge import Miss, Verdicts, judge, judge_matrix, numbers
 from logitcheck.verdicts.results import PortResult
@@ -44,6 +45,8 @@ class Sender:
     ) -> None:
         self.session, self.recorder, self._run, self._watching = session, recorder, run, watching
         hello = self._hello = session.hello
+        if (run.max_length or math.inf) < (run.multiple_of or 1):
+            raise CannotCheck("--max-length is below --multiple-of, so no row fits")
         self._possible = Probing(session, run, longest).doubts if hello.signature else []
         self.doubts: list[Doubt] = []
         self._assumed = replace(run, **session.calling.assumed) if session.calling else run
@@ -95,7 +98,11 @@ class Sender:
         self.doubts += [d for d in self._possible if d not in self.doubts and d.touches(batch)]
         n = batch.request.row_length
         if (length := -(-n // self._step) * self._step) > self._most:
-            return f"longer than {self._most:,} logits"
+            length = int(self._most) // self._step * self._step
+            # Only these families ask about the end of a row, which may now be at the limit.
+            is_about_ends = CaseId.parse(batch.ids[0]).family in ("peak", "total")
+            shorter = is_about_ends and length > 1 and not self._run.logits and cut(batch, length)
+            return shorter or f"longer than {self._most:,} logits"
         if length == n:
             return batch
         may_mask = "masks" in self._hello.features and not self._assumed.no_masks
@@ -118,8 +125,10 @@ class Sender:
             self._note_changes(replies)
         if self._hello.signature and isinstance(batch, Stored) and batch.error:
             miss = judge_undefined(batch, answers[0], result.grade)
-            if not miss and self._run.logits and batch.error == "non_finite_logit":
-                self.recorder.skip(batch, "the row holds NaN", result)  # so it shows nothing
+            has_nan, raised = batch.error == "non_finite_logit", getattr(answers[0], "error", None)
+            if not miss and self._run.logits and (has_nan or raised):  # that shows nothing
+                why = "the row holds NaN" if has_nan else "it raises on a wholly masked row"
+                self.recorder.skip(batch, why, result)
                 return None
             return Verdicts({0: miss} if miss else {})
         if isinstance(parcel, Matrix):

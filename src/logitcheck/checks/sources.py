@@ -9,6 +9,7 @@ from pathlib import Path
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import read_text
 from logitcheck.model.cases import Batch, Screened, Stored
+from logitcheck.model.ids import CaseId
 from logitcheck.model.operations import OPS, ROW_OPS
 from logitcheck.model.precision import DTYPES
 from logitcheck.model.runs import Run
@@ -90,7 +91,8 @@ def _logits(run: Run, path: Path) -> Source:
                 yield batch
 
     def unselected() -> Iterator[str]:
-        return (each for batch in every(OPS) for each in batch.ids)
+        ids = (CaseId.parse(each) for batch in every(OPS) for each in batch.ids)
+        return (str(each._replace(dtype=dtype)) for each in ids for dtype in DTYPES)
 
     count = sum(table.row_count for _, table, _, _ in plans) * len(ops)
     read = "; ".join(

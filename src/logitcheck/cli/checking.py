@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.host.files import locked, read_text, write_text
+from logitcheck.host.files import append_text, locked, read_text, write_text
 from logitcheck.host.folders import VECTORS
 from logitcheck.model.precision import GRADES
 from logitcheck.model.runs import FOR_FUNCTIONS, FOR_LOGITS, NEEDS, Run, flag_of
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from logitcheck.harness.ports import Port
     from logitcheck.verdicts.results import PortResult
 
-_CODE = (".py", ".so")
+_CODE = ".py .so .c .h .cc .cpp .hpp .cu .go .rs .js .mjs .ts .sh .toml".split()  # noqa: SIM905
 _REPORTS = {"json": "json_report", "junit": "junit", "html": "html"}
 
 _naming = together(
@@ -132,8 +132,8 @@ def _protect(given: dict[str, Any], run: Run, ports: "list[Port]", updated: Path
     outputs = [given[name] for name in (*_REPORTS, "summary")]
     inputs: list[Any] = [run.logits, run.targets, *find([VECTORS, *map(Path, run.vectors)])]
     inputs += [VECTORS / "SHA256SUMS", *(file for port in ports for file in port.files())]
-    if given["call"]:  # what a function imports is not known, so no code is written over
-        inputs += [f for f in (*outputs, updated) if f and f.suffix in _CODE and f.exists()]
+    # What a port imports or includes is not known, so no code is written over.
+    inputs += [f for f in (*outputs, updated) if f and f.suffix in _CODE and f.exists()]
     options.refuse_overwriting([*outputs, updated], inputs)
     options.refuse_overwriting(outputs, [run.known_failures])
 
@@ -150,8 +150,7 @@ def _report(results: "list[PortResult]", given: dict[str, Any]) -> None:
                 report = import_module(f"logitcheck.reports.{module}").report
                 write_text(given[option], report(results))
         if given["summary"]:
-            with locked(given["summary"]), given["summary"].open("a", encoding="utf-8") as summary:
-                summary.write(markdown.report(results))
+            append_text(given["summary"], markdown.report(results))
     sys.exit(exit_status(results))
 
 
@@ -188,12 +187,14 @@ def run(**given: Any) -> None:
     with _watching(source.count * len(ports), given) as watching:
         results = check_all(ports, run, source, watching)
     if file := given["write_known_failures"]:
-        if any(result.reasons_unchecked() for result in results):
-            click.echo(f"{file} is not written, since a port was not checked", err=True)
-        else:
+        try:
+            if any(result.reasons_unchecked() for result in results):
+                raise CannotCheck("a port was not checked")
             with locked(file):
                 earlier = read_text(file) if file.is_file() else ""
                 write_text(file, known.updated(earlier, results, source.ids()))
+        except CannotCheck as reason:
+            results[0].obstacles.append(f"{file} is left as it was: {reason}")
     _report(results, given)
 
 

@@ -34,8 +34,8 @@ def numbers(words: Sequence[str]) -> list[float]:
     """As people paste them: with commas, brackets or a typographic minus."""
     text = " ".join(words).replace("−", "-").strip()
     # 1,2,3 is three numbers. In 2,4; 1,1 or 1,000, 1,001 the comma belongs to the number.
-    inside = re.search(r"\d,\d", text)
-    if (inside and re.search(r"[\d.],?\s*[;\s]\s*-?[\d.]", text)) or re.search(r"\d,0\d", text):
+    inside = re.search(r"(?<![\d.])\d+,\d", text)
+    if (inside and re.search(r"[;\s]", text)) or re.search(r"\d,0\d", text):
         raise click.UsageError(
             "a comma inside a number is ambiguous; write a decimal point, and 1000 for 1,000"
         )

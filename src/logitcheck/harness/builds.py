@@ -4,6 +4,7 @@ import atexit
 import glob
 import hashlib
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -51,6 +52,9 @@ def _fingerprint(folder: Path, manifest: Manifest) -> str:
             raise CannotCheck(f"{folder / 'port.toml'}: sources: {pattern} matches no file")
         for name in files:
             digest.update(os.fsencode(name) + hashlib.sha256((folder / name).read_bytes()).digest())
+    named = set(re.findall(r"\w+", str(manifest.build))) | {"CC", "CXX"}
+    variables = {n: value for n, value in os.environ.items() if n in named or n.endswith("FLAGS")}
+    digest.update(ascii(sorted(variables.items())).encode())
     for toolchain in manifest.toolchain:  # another compiler gives another build
         if program := shutil.which(toolchain.check[0]):
             digest.update(f"{os.path.realpath(program)!a} {os.stat(program).st_mtime_ns}".encode())
@@ -74,7 +78,8 @@ def _build_once(folder: Path, manifest: Manifest, output: Path, download: bool) 
         before = _state(folder)
         tools = _build(folder, manifest, output, download)
         # What a build writes beside its sources, a build of other sources may overwrite.
-        if _state(folder) == before and _fingerprint(folder, manifest) == output.name:
+        is_apart = all(f.resolve().is_relative_to(output.resolve()) for f in output.rglob("*"))
+        if is_apart and _state(folder) == before and _fingerprint(folder, manifest) == output.name:
             (output / ".stamp").write_bytes(msgspec.json.encode(tools))
             (output / ".stamp").rename(output / ".built")
         return tools

@@ -1,6 +1,7 @@
 """The three ways to name a port, each ending in a command to start."""
 
 import json
+import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -47,6 +48,7 @@ class Port:
         """Those that the port is known to be made of, and any word of its commands."""
         manifest, folder = self.manifest, self.folder or Path()
         words = [word for command in (manifest.run, *manifest.build) for word in command]
+        words += [part for word in words for part in re.split(r"[=:\s]", word)]
         words += [name for pattern in manifest.sources for name in sources(folder, pattern)]
         return [folder / word for word in (*words, "port.toml")]
 

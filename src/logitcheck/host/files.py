@@ -30,15 +30,14 @@ def read_text(path: Path) -> str:
 
 
 def write_text(path: Path, text: str) -> None:
-    content = text.encode(errors="backslashreplace")
-    if path.exists() and not path.is_file():  # such as /dev/stdout
-        path.write_bytes(content)
+    if path.absolute().parent in map(Path, ("/dev", "/dev/fd")) or path.is_fifo():
+        append_text(path, text)  # /dev/stdout may lead to a file that holds more than this
         return
     file = path.resolve()  # a link stays a link
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_name(f".logitcheck-{os.urandom(8).hex()}")
     try:
-        draft.write_bytes(content)
+        draft.write_bytes(text.encode(errors="backslashreplace"))
         if file.exists():
             shutil.copymode(file, draft)
         draft.replace(file)
@@ -46,6 +45,12 @@ def write_text(path: Path, text: str) -> None:
         raise CannotCheck(f"{path} was not written: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def append_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with locked(path), path.open("ab") as file:
+        file.write(text.encode(errors="backslashreplace"))
 
 
 def locked(path: Path) -> AbstractContextManager[object]:

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import TextIO
 
@@ -15,11 +15,11 @@ from logitcheck.host.files import open_text
 from logitcheck.host.folders import cache
 from logitcheck.model.arrays import BLOCK, MAX_ROW, Floats
 
-from .columns import chosen_columns, is_header
+from .columns import TARGET_NAMES, chosen_columns, is_header
 
 _LONGEST_LINE = 32 * MAX_ROW
-# #NAME? and ### are a spreadsheet's spoilt numbers.
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A|##+([,;\t]|$))")
+# #NAME?, #NV and ### are a spreadsheet's spoilt numbers.
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|(N/?[AVD]|##+)([,;\s]|$))")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}|[^,]*")
 
 Line = tuple[int, list[str]]  # its number, and its cells
@@ -30,47 +30,70 @@ def read_delimited(path: Path, columns: str | None) -> dict[str, tuple[str, Floa
     with open_text(path) as file:
         sample: list[tuple[int, str]] = []  # the first lines, which show the layout
         texts, size = _texts(file), 0
-        while (len(sample) < 3 or size < 2**16) and (line := next(texts, None)):
+        while (size < 2**16 or (len(sample) < 10 and size < 2**24)) and (line := next(texts, None)):
             sample.append(line)
             size += len(line[1])
         numeric = [text for _, text in sample if re.match(r"[^#].*\d|#.*\d\.\d|\d", text)]
         counts = {each: sum(each in text for text in numeric) for each in "\t;|,"}
         separator = max(counts, key=counts.__getitem__)
         separator = separator if 2 * counts[separator] >= len(numeric) else " "
-
-        header, is_firm, start = [], False, 0  # a comment or a title need not fit the rows
-        for _, text in sample:
-            cells = _cells(text.lstrip("# ") if _COMMENT.match(text) else text, separator)
-            if not (_COMMENT.match(text) or is_header(cells)):
-                break
-            if not (is_firm and _COMMENT.match(text)):
-                header, is_firm = cells, not _COMMENT.match(text)
-            elif len(cells) == len(header):  # a token such as ##ing, or a comment that is as wide
-                break
-            start += 1
-        lines = ((n, _cells(text, separator)) for n, text in chain(sample[start:], texts))
-        head = list(islice(lines, len(sample) - start))
-        rows = [cells for _, cells in head if not _COMMENT.match(cells[0])]
+        head = [(number, _cells(text, separator)) for number, text in sample]
+        above = list(takewhile(lambda line: _COMMENT.match(line[1][0]) or is_header(line[1]), head))
+        rows = [cells for _, cells in head[len(above) :] if not _COMMENT.match(cells[0])]
         if not rows:
             raise ValueError("it holds no numbers")
-        width = len(rows[0])
-        if len(header) != width and is_firm and (header[1:] or "." not in "".join(rows[0])):
-            raise ValueError(
-                f"the header names {len(header)} columns, but line {head[0][0]} has {width} "
-                "values. Name each column, write a decimal point, and start a title with #"
-            )
-        found = chosen_columns(header if len(header) == width else [], rows, columns)
-        wanted = [column for _, each in found.values() for column in each]
-        # A line that starts with # is a row if its first column holds labels and it is as wide.
-        kept = (
-            (number, cells)
-            for number, cells in chain(head, lines)
-            if not _COMMENT.match(cells[0]) or (0 not in wanted and len(cells) == width)
+        width, (at, header) = (
+            len(rows[0]),
+            _header(sample[: len(above)], rows[0], separator, columns),
         )
-        table = _mapped(kept, width, wanted, separator)
-    count = len(found["logits"][1])  # a single column is one row
+        is_comment = bool(header) and bool(_COMMENT.match(sample[at][1]))
+        found = chosen_columns(header, rows, columns, is_comment=is_comment)
+        wanted = [column for _, each in found.values() for column in each]
+        if not wanted:
+            raise ValueError("it has no column of logits")
+        has_tokens = 0 not in wanted and not rows[0][0].strip().isdecimal()
+
+        def kept() -> Iterator[Line]:
+            start, cells = len(above) if is_comment or not header else at + 1, rows[0]
+            later = ((number, _cells(text, separator)) for number, text in texts)
+            for number, cells in chain(head[start:], later):
+                # Among tokens, ##ing and # are no comments.
+                is_token = has_tokens and len(cells) == width and " " not in cells[0].strip()
+                if is_token if _COMMENT.match(cells[0]) else number >= head[len(above)][0]:
+                    yield number, cells
+            if has_tokens and cells[0].strip().lower() in ("total", "sum", "mean", "average"):
+                raise ValueError(
+                    f"its last line, {cells[0]}, could be a summary; move or delete it"
+                )
+
+        table = _mapped(kept(), width, wanted, separator)
+    count = len(wanted) - ("targets" in found)  # a single column is one row
     arrays = {"logits": table[:, 0] if count == 1 else table[:, :count], "targets": table[:, -1]}
     return {name: (names, arrays[name]) for name, (names, _) in found.items()}
+
+
+def _header(
+    above: list[tuple[int, str]], row: list[str], separator: str, columns: str | None
+) -> tuple[int, list[str]]:
+    """Which of the lines above the rows names each column, and its names. The rest are titles."""
+    fitting = [
+        (any(name.strip().lower() in TARGET_NAMES for name in cells), at, cells)
+        for at, (_, text) in enumerate(above)
+        for each in {separator, " " if _COMMENT.match(text) else separator}
+        if len(cells := _cells(text.lstrip("# "), each)) == len(row)
+        if not (_COMMENT.match(text) and any(not _COMMENT.match(t) for _, t in above[:at]))
+    ]
+    if fitting:
+        return max(fitting)[1:]
+    for number, text in [line for line in above if not (_COMMENT.match(line[1]) or columns)][-1:]:
+        count = len(_cells(text, separator))
+        is_title = count != len(row) - 1 if separator == " " else count == 1
+        if not (is_title and "." in "".join(row)):
+            raise ValueError(
+                f"the header on line {number} names {count} columns, but a row has {len(row)} "
+                "values. Name each column, write a decimal point, and start a title with #"
+            )
+    return 0, []
 
 
 def _texts(file: TextIO) -> Iterator[tuple[int, str]]:
@@ -79,7 +102,7 @@ def _texts(file: TextIO) -> Iterator[tuple[int, str]]:
             past = islice(re.finditer(r"[^\s,;|]+", text), MAX_ROW, None)
             if len(text) == _LONGEST_LINE or next(past, None):
                 raise ValueError(f"line {number} is past the limit of {MAX_ROW:,} logits in a row")
-        if text.strip(' \t\n,;|"') and not text.startswith("sep="):
+        if text.strip(" \t\n,;|") and not (number == 1 and text.startswith("sep=")):
             yield number, text.strip("\n ").replace("−", "-")
 
 

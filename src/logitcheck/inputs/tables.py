@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -22,7 +23,7 @@ from logitcheck.host.files import read_text
 from logitcheck.model.arrays import BLOCK, MAX_ROW, Floats
 from logitcheck.model.precision import DTYPES
 
-from .columns import TARGET_NAMES
+from .columns import LABELS, TARGET_NAMES
 from .delimited import read_delimited
 
 MAX_RANK = 32
@@ -66,8 +67,10 @@ def open_logits(
         tables = {name: tables[name] for name in named}
     elif len(tables) > 1:
         tables = {n: each for n, each in tables.items() if each.dtype in DTYPES and each.shape}
+    elif any(map(LABELS.fullmatch, tables)):  # such as input_ids
+        tables = {}
     if not tables:
-        raise CannotCheck(f"{path} holds no array of logits")
+        raise CannotCheck(f"{path} holds no array of logits; name it `logits`, or give run --key")
     for table in tables.values():
         check_logits(table)
     return tables, next(iter(aims), None)
@@ -215,7 +218,7 @@ def read_json(path: Path) -> Any:
     try:
         text = read_text(path)
         if path.suffix.lower() in (".jsonl", ".ndjson"):
-            return [json.loads(line) for line in text.split("\n") if line.strip()]
+            return json.loads("[" + re.sub(r"(?<=\S)(?=[ \t]*\n\s*\S)", ",", text) + "]")
         return json.loads(text)
     except RecursionError:
         raise CannotCheck(f"{path} is nested deeper than the limit of {MAX_RANK}") from None
@@ -255,7 +258,8 @@ def _json(path: Path, key: str | None) -> dict[str, Table]:
     # JSON has no dtypes to tell logits from token ids, an index or a table's columns.
     named = [name for name in content if (name == key if key else name.lower() == "logits")]
     if not named and (len(lists) > 1 or key):
-        raise CannotCheck(f"{path} holds {', '.join(lists)}; name the logits with --key")
+        raise CannotCheck(f"{path} holds {', '.join(lists)}; name one `logits`, or give run --key")
+    aims = [name for name in aims if not re.search("'[a-zA-Z]", str(content[name])[:40])]  # words
     return {name: of_json(f"{path}: {name}", content[name]) for name in (*(named or lists), *aims)}
 
 

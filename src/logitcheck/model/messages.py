@@ -1,5 +1,6 @@
 """What a port says on the wire."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,11 @@ RAISED = "raised"
 MISSHAPEN = "misshapen"
 
 Length = Annotated[int, Meta(ge=1)]
+
+
+def is_typo(traceback: str) -> bool:
+    """Nobody means a name that does not exist, so such an exception is never a refusal."""
+    return bool(re.search(r"^(Name|UnboundLocal|Attribute)Error\b", traceback, re.MULTILINE))
 
 
 class Base64(Struct, frozen=True, gc=False):
@@ -31,7 +37,7 @@ class Calling(Struct, frozen=True):
 
     assumed: dict[str, Any]  # options, on top of the user's
     ranks: tuple[int, ...]  # that the logits may have
-    stacked: bool = False  # whether a filter's row goes into a matrix, below another
+    stacked: bool = False  # whether a filter's row goes into a matrix, among others
 
 
 class Hello(Struct, frozen=True, omit_defaults=True):

@@ -1,13 +1,14 @@
-"""Lengthen rows for a port that takes only multiples of some number (WIRE-1)."""
+"""Fit rows to a port that takes only some lengths (WIRE-1). The last logit stays the last."""
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from msgspec import structs
 
-from logitcheck.model.arrays import Floats
-from logitcheck.model.cases import Batch, Screened
+from logitcheck.model.arrays import Floats, Indexes
+from logitcheck.model.cases import Batch, Screened, Stored
 from logitcheck.model.requests import Request
 
 from .bounds import strict_only
@@ -19,8 +20,6 @@ def padded(batch: Batch, length: int, *, may_mask: bool) -> Batch | None:
 
     The truth is worked out again, so the verdict is right whatever the padding does.
     """
-    from .kept import Ambiguous
-
     # A finite logit is tried first, so that a fault in masks does not spread to every family.
     for masked in (True,) if batch.request["masked"] else (False, True)[: 1 + may_mask]:
         if (request := _longer(batch.request, length, masked)) is None:
@@ -31,28 +30,54 @@ def padded(batch: Batch, length: int, *, may_mask: bool) -> Batch | None:
             if batch.strict_only or not strict_only(request).any():
                 return replace(batch, request=request, among=among)
             continue
-        try:
-            case = solved(batch.id, request, batch.note, batch.clauses)
-        except Ambiguous:
-            continue
-        if case.error == batch.error and case.strict_only <= batch.strict_only:
-            return structs.replace(batch, request=request, expect=case.expect)
+        if case := _solved_again(batch, request):
+            return case
     return None
 
 
+def cut(batch: Batch, length: int) -> Stored | None:
+    """A stored case less the middle of its rows."""
+    n, half = batch.request.row_length, length // 2
+    kept = np.r_[:half, n - (length - half) : n]
+    if not isinstance(batch, Stored) or not np.isin(batch.request["target"] or 0, kept).all():
+        return None
+    return _solved_again(batch, _moved(batch.request, kept, np.arange(length), length, 0))
+
+
+def _solved_again(case: Stored, request: Request) -> Stored | None:
+    from .kept import Ambiguous
+
+    try:
+        again = solved(case.id, request, case.note)
+    except Ambiguous:
+        return None
+    is_alike = again.error == case.error and again.strict_only <= case.strict_only
+    return structs.replace(case, request=request, expect=again.expect) if is_alike else None
+
+
 def _longer(request: Request, length: int, masked: bool) -> Request | None:
-    filler = np.array(-np.inf) if masked else _weightless(request)
+    filler, n = np.array(-np.inf) if masked else _weightless(request), request.row_length
     if not (masked or np.isfinite(filler).all()):
         return None
+    longer = _moved(request, np.arange(n), np.r_[: n - 1, length - 1], length, filler)
+    return longer.replace(masked=masked)
+
+
+def _moved(request: Request, old: Indexes, new: Indexes, length: int, filler: Any) -> Request:
+    """Rows of this length, in which the candidates at `old` stand at `new`."""
     axis, arrays = request["axis"] or 0, {}
     for name, per in request.arrays.items():
+        array = request.array(name)
         if per == "candidate":
-            array = np.moveaxis(request.array(name), axis, -1)
-            longer = np.zeros((*array.shape[:-1], length))
-            longer.reshape(-1, length)[:] = filler if name == "logits" else 0
-            longer[..., : array.shape[-1]] = array
-            arrays[name] = np.ascontiguousarray(np.moveaxis(longer, -1, axis))
-    return request.replace(**arrays, shape=request.shape and arrays["logits"].shape, masked=masked)
+            rows = np.zeros((*request.shape_of("row"), length))
+            rows.reshape(-1, length)[:] = filler if name == "logits" else 0
+            rows[..., new] = np.moveaxis(array, axis, -1)[..., old]
+            arrays[name] = np.ascontiguousarray(np.moveaxis(rows, -1, axis))
+        else:  # an index follows its candidate, and an invalid one stays so
+            found = new[np.searchsorted(old, array).clip(max=len(old) - 1)]
+            outside = np.where(array < 0, array, array + (length - request.row_length))
+            arrays[name] = np.where(np.isin(array, old), found, outside)
+    return request.replace(**arrays, shape=request.shape and arrays["logits"].shape)
 
 
 @np.errstate(all="ignore")

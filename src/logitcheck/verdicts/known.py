@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import chain, groupby
 
+from logitcheck.host.errors import CannotCheck
+
 from .results import PortResult
 
 _HEADING = "# Cases that are known to fail. One that passes, or matches nothing, fails the run."
@@ -81,6 +83,8 @@ def updated(text: str, results: Sequence[PortResult], ids: Iterable[str]) -> str
     """
     every, lines = _Ids(ids), (text or _HEADING).rstrip("\n").split("\n")
     ports = {section(result): result for result in results}
+    if len(ports) < len(results):
+        raise CannotCheck("two ports have one name, so their entries could not be told apart")
     passed = {name: _Ids(result.passed_ids()) for name, result in ports.items()}
     excused: dict[str, set[str]] = {name: set() for name in ports}
     for each in parse(text, ""):
@@ -90,14 +94,16 @@ def updated(text: str, results: Sequence[PortResult], ids: Iterable[str]) -> str
         if passing:  # a glob is spelt out, less what passes
             lines[each.line - 1] = "\n".join(left) or _GONE
         elif own and not matched:
-            lines[each.line - 1] = f"# no such case: {lines[each.line - 1]}"
+            raise CannotCheck(
+                f"line {each.line} matches no case that this run could have: {each.pattern[:80]}. "
+                "Delete the line, or keep another file for these cases."
+            )
         for port in own:
             excused[port].update(left)
 
-    # A paragraph's comments go with the last of its entries.
-    paragraphs = "\n".join(lines).split("\n\n")
-    kept = [p for p in paragraphs if _GONE not in p or re.search(r"^\s*[^#\s\0]", p, re.MULTILINE)]
-    lines = [line for line in "\n\n".join(kept).split("\n") if line != _GONE]
+    # A heading goes with the last of its entries.
+    emptied = rf"\n\n#.*(\n{_GONE})+(?=\n\n|\Z)"
+    lines = [line for line in re.sub(emptied, "", "\n".join(lines)).split("\n") if line != _GONE]
     for name, result in ports.items():
         new = [each for each in result.failures if each.id not in excused[name]]
         sections = [line.strip() for line in lines if line.strip().startswith("[")]

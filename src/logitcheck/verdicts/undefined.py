@@ -5,7 +5,7 @@ import numpy as np
 from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Stored
 from logitcheck.model.ids import RowIds
-from logitcheck.model.messages import RAISED, Breakdown, Reply
+from logitcheck.model.messages import RAISED, Breakdown, Reply, is_typo
 from logitcheck.model.precision import Grade
 from logitcheck.truth.cases import by_kind
 from logitcheck.truth.operations import FORMULAS
@@ -16,7 +16,7 @@ from .wording import row as shown
 
 def judge_undefined(case: Stored, answer: Reply | Breakdown, grade: Grade) -> Miss | None:
     request = case.request
-    if isinstance(answer, Reply) and answer.error == RAISED:
+    if isinstance(answer, Reply) and answer.error == RAISED and not is_typo(answer.message or ""):
         return None
     if not isinstance(read := numbers(request, None, answer), np.ndarray):
         return read

@@ -6,8 +6,8 @@ const { target, filters } = JSON.parse(element("settings").textContent);
 function readNumbers(id) {
   const text = element(id).value.replaceAll("−", "-").trim();
   // 1,2,3 is three numbers. In 2,4; 1,1 or 1,000, 1,001 the comma belongs to the number.
-  const isSpaced = id === "temperature" || /[\d.],?\s*[;\s]\s*-?[\d.]/.test(text);
-  if ((isSpaced && /\d,\d/.test(text)) || /\d,0\d/.test(text)) {
+  const isSpaced = id === "temperature" || /[;\s]/.test(text);
+  if ((isSpaced && /(?<![\d.])\d+,\d/.test(text)) || /\d,0\d/.test(text)) {
     throw new TypeError("A comma inside a number is ambiguous. Write a decimal point, and 1000 for 1,000.");
   }
   const words = text.split(/[\s,;[\]]+/).filter(Boolean);

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: check test lint schemas bench libraries soak mutants
+.PHONY: check test lint schemas bench libraries tolerances soak mutants
 
 check: $(VENV)/.ready
 	$(BIN)/logitcheck vectors validate
@@ -30,6 +30,9 @@ bench: $(VENV)/.ready-dev
 libraries: $(VENV)/.ready-libraries
 	$(BIN)/python tests/libraries/table.py
 	$(BIN)/pytest tests/libraries
+
+tolerances: $(VENV)/.ready-libraries
+	PYTHONPATH=tests $(BIN)/python tests/libraries/tolerances.py
 
 # 100,000 fuzzed cases for each bundled port and each sound member of the zoo.
 soak: $(VENV)/.ready-dev

@@ -11,8 +11,9 @@ if TYPE_CHECKING:
 
 
 def pytest_addoption(parser: "pytest.Parser") -> None:
+    grades = "stable", "accurate", "strict"
     parser.getgroup("logitcheck").addoption(
-        "--logitcheck-grade", choices=("stable", "strict"), help="judge every port at this grade"
+        "--logitcheck-grade", choices=grades, help="judge every port at this grade"
     )
 
 

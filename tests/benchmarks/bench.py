@@ -59,7 +59,7 @@ def rows():
     cat = partial(subprocess.run, ["/bin/cat"], input=line, stdout=subprocess.PIPE)
     per_process = best(lambda: [cat() for _ in range(500)]) / 500
     per_row = best(lambda: mpmath_softmax(logits(VOCABULARY)))
-    for dtype, grade, target in (("float32", "stable", 70), ("float64", "strict", 50)):
+    for dtype, grade, target in (("float32", "accurate", 70), ("float64", "strict", 50)):
         file = saved("short", 200_000, 8, dtype=dtype)
         seconds = command("run", "cpp", "--op", "softmax", "--logits", file)
         faster(f"cpp, 200,000 {dtype} rows of 8", seconds, 200_000 * per_process, 80)

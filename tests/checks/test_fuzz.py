@@ -51,7 +51,8 @@ def test_a_law_fails_what_the_intervals_let_through(here):
     )
     here("rows.json", "[16777215, 16777214]")
     call = ("--call", "halved.py:softmax", "--dtype", "float32", "--no-masks", "--rank", 1)
-    assert logitcheck("run", *call, "--logits", "rows.json", "--temperature", 0.01).status == 0
+    ran = logitcheck("run", *call, "--logits", "rows.json", "--temperature", 0.01)
+    assert (ran.status, "would accept a plainly wrong answer" in ran.out) == (2, True)
     ran = reported("fuzz", *call, "--cases", 50_000, "--save", "found.json")
     assert ran.port["failures"][0]["clause"] == "LAW-1"
     again = reported("run", *call, "--vectors", "found.json")

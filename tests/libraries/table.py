@@ -13,7 +13,8 @@ from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
-from logitcheck.model.precision import DTYPE_NAMES, GRADES
+from logitcheck.model.precision import DTYPE_NAMES
+from logitcheck.model.precision import STORED_GRADES as GRADES
 
 HERE = Path(__file__).parent
 THREE = ("softmax", "log_softmax", "logsumexp")

@@ -94,6 +94,7 @@ def test_the_page_in_a_browser(hostile, visit):
     assert (
         page.locator("#port-3 ellipse.bad").count() == 0 < page.locator("#port-3 ellipse").count()
     )
+    assert "overflow/1000-and-1001" in page.locator("#port-2 .accuracy tbody").inner_text()
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
 

@@ -15,11 +15,13 @@ from running import ROOT
 
 from logitcheck.model.arrays import expand
 from logitcheck.model.operations import OPS, ROW_OPS
-from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES
+from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES, Standard
 from logitcheck.model.requests import Request
 from logitcheck.truth.bounds import Bounds
 from logitcheck.truth.cases import rounded
 from logitcheck.truth.estimates import PlainRows
+from logitcheck.truth.exact import solve
+from logitcheck.truth.lanes import slip
 from logitcheck.truth.oracle import expect
 from logitcheck.vectors.strategies import scenes
 
@@ -38,7 +40,7 @@ def to_dtype(value, dtype, rounding):
 
 def by_the_spec(request, grade):
     """The exact result and the bound of each element. Equal logits are worked out once."""
-    row, stable = expand(request.logits).tolist(), grade == "stable"
+    row, stable = expand(request.logits).tolist(), grade != "strict"  # or accurate
     dtype, t, op = request.dtype, mpf(request["temperature"]), request.op
     counts = Counter(each for each in row if each > -math.inf)
     n, m = counts.total(), max(counts)
@@ -55,14 +57,16 @@ def by_the_spec(request, grade):
     p = {z: mpmath.exp(max(logs[z], -(10**6))) for z in counts}
     out = mpf(dtype.out)
     acc = min(out, mpf(2) ** -24)
-    u, depth = out if stable else acc, min(n, math.ceil(math.log2(n)) + 18) * acc
+    u, depth = out if grade == "stable" else acc, min(n, math.ceil(math.log2(n)) + 18) * acc
+    w = slip(request).item() if grade == "accurate" else mpmath.inf
+    cap = mpmath.sqrt(n) * acc * (1 + 3 * p[m]) / 2 + 2 * w + acc * min(abs(m / t), 1024)
     a = {z: 4 * u * abs(d[z]) for z in counts}
     if stable and math.frexp(request["temperature"])[0] != 0.5:
         a = {z: a[z] + 2 * u * (abs(mpf(z)) + abs(m)) / t * (z != m) for z in counts}
     if stable:
         top = max(logs[z] + a[z] for z in counts)
         s = top + mpmath.log(every(lambda z: mpmath.exp(max(logs[z] + a[z] - top, -(10**6)))))
-        s += 4 * u + 2 * others(lambda z: min(acc, p[z])) + depth
+        s += 4 * u + min(2 * others(lambda z: min(acc, p[z])), cap) + depth
     else:
         s = others(lambda z: p[z] * (a[z] + 4 * u + depth))
     x = {z: a[z] + s + depth + 6 * u for z in counts}
@@ -76,7 +80,8 @@ def by_the_spec(request, grade):
         return {m: (y, s + 4 * u * big_l + 2 * u * abs(m / t) + out * abs(y) + floor + lost)}
     if op == "entropy":
         y, g = -every(lambda z: p[z] * logs[z]), {z: e[z] + min(2 * p[z], floor) for z in counts}
-        r = every(lambda z: g[z] * (1 + x[z])) + 2 * others(lambda z: min(acc * y, -p[z] * logs[z]))
+        worst = 2 * others(lambda z: min(acc * y, -p[z] * logs[z]))
+        r = every(lambda z: g[z] * (1 + x[z])) + (min(worst, y * cap) if y else 0)
         bound = -every(lambda z: g[z] * logs[z]) + (depth + 8 * u + out) * y + (r if stable else s)
         return {m: (y, min(bound + floor + lost, math.ceil(math.log2(n)) + 1))}
     sign = {"log_softmax": 1, "cross_entropy": -1}[op]
@@ -102,8 +107,11 @@ def assert_matches_mpmath(request):
     owners = row if op in MASKED else row.max(keepdims=True)
     owners = owners[[request["target"]]] if op == "cross_entropy" else owners
     for grade in GRADES:
-        interval = stored.interval(grade)
-        result, low, high = map(expand, (stored.result, interval.low, interval.high))
+        if grade == "accurate":
+            result, low, high = solve(request.take(0), [Standard(grade)])
+        else:
+            interval = stored.interval(grade)
+            result, low, high = map(expand, (stored.result, interval.low, interval.high))
         with mpmath.workprec(8000):
             exact = by_the_spec(request, grade)
             for z in np.unique(owners):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from logitcheck import reference
 from logitcheck.model.operations import ROW_OPS
-from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES
+from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES, Standard
 from logitcheck.model.requests import Request
 from logitcheck.truth import exact, pairs
 from logitcheck.truth.estimates import PairedRows
@@ -22,9 +22,10 @@ def neighbour(value, dtype, towards):
     return float(np.nextafter(dtype.numpy.type(value), dtype.numpy.type(towards)))
 
 
-def assert_agreement(op, dtype, row, temperature, grade, element):
+def assert_agreement(op, dtype, row, temperature, grade, element, **widening):
+    standard = Standard(grade, **widening)
     request = Request.fitted(op, dtype, row, temperature=temperature, target=element % len(row))
-    result, low, high = exact.solve(request, [grade])
+    result, low, high = exact.solve(request, [standard])
     at = element % len(result)
     tries = [result[at], np.nan, np.inf, -np.inf, 0, dtype.largest, -dtype.largest]
     for end in (low[at], high[at]):
@@ -34,7 +35,7 @@ def assert_agreement(op, dtype, row, temperature, grade, element):
             tries += [result[at] + (end - result[at]) * k for k in (0.9, 0.93, 0.995, 1.005, 1.07)]
     got = np.tile(result, (len(tries), 1))
     got[:, at] = dtype.round(tries)
-    seen = screen(request.take([0] * len(tries)), got, grade)
+    seen = screen(request.take([0] * len(tries)), got, standard)
     assert seen.wrong.any(axis=1).tolist() == (~((low <= got) & (got <= high)).all(axis=1)).tolist()
 
 
@@ -44,16 +45,17 @@ def assert_agreement(op, dtype, row, temperature, grade, element):
     st.sampled_from(ROW_OPS),
     st.sampled_from(GRADES),
     st.integers(0, 20),
+    st.sampled_from([{}, {}, {}, {"rtol": 1e-3}, {"atol": 2**-8}]),
 )
-def test_agrees_with_arb_over_the_whole_range(scene, op, grade, element):
+def test_agrees_with_arb_over_the_whole_range(scene, op, grade, element, widening):
     request = scene.request("softmax")
     row = request.rows()[0]
     assume(row.max() > -np.inf)
-    assert_agreement(op, request.dtype, row, request["temperature"], grade, element)
+    assert_agreement(op, request.dtype, row, request["temperature"], grade, element, **widening)
 
 
 @pytest.mark.parametrize("op", ROW_OPS)
-@pytest.mark.parametrize("grade", GRADES)
+@pytest.mark.parametrize("grade", ["stable", "strict"])
 def test_agrees_with_arb_where_float64_underflows(op, grade):
     for gap in np.linspace(690, 765, 60):
         for row in ([0, -gap], [0.3, 0, -gap]):
@@ -72,7 +74,7 @@ def test_sound_answers_on_long_rows_never_reach_arb(op, name, monkeypatch):
     pairs._constants()
     monkeypatch.setattr(exact, "solve", None)
     grade = "strict" if dtype.bits > 16 else "stable"
-    assert not screen(request, got, grade).wrong.any()
+    assert not screen(request, got, Standard(grade)).wrong.any()
 
 
 def test_the_paired_exp_is_as_accurate_as_derived():
@@ -102,3 +104,10 @@ def test_paired_results_are_as_accurate_as_derived(op):
                 abs((arb(a) + b) / y - 1) < 2.0**-56
                 for a, b, y in zip(highs, lows, true, strict=True)
             )
+
+
+@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("name", ["float64", "float32"])
+def test_agrees_with_arb_where_the_bound_rests_on_simulated_sums(op, name):
+    row = DTYPES[name].round(np.random.default_rng(4).integers(-4, 2, 9000) * 0.7)
+    assert_agreement(op, DTYPES[name], row, 1.0, "accurate", 3)

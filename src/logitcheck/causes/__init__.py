@@ -4,3 +4,4 @@ from .cause import Cause as Cause
 from .choosing import CAUSES as CAUSES
 from .choosing import fitting as fitting
 from .choosing import name_causes as name_causes
+from .grades import lower_grade as lower_grade

@@ -13,6 +13,7 @@ from logitcheck.verdicts.results import Failure, PortResult
 from .arithmetic import ARITHMETIC, WRITTEN_FOR
 from .cause import Cause
 from .evidence import Evidence
+from .grades import OF_GRADES
 from .replies import REPLIES
 from .sampling import SAMPLING
 
@@ -22,7 +23,7 @@ _VIEWS = Cause(
     "or copy them first. If callers must pass contiguous arrays, say so with --contiguous.",
     lambda e: False,  # it is known from the case, not from the answer
 )
-CAUSES = {cause.name: cause for cause in (*REPLIES, _VIEWS, *ARITHMETIC, *SAMPLING)}
+CAUSES = {cause.name: cause for cause in (*REPLIES, *OF_GRADES, _VIEWS, *ARITHMETIC, *SAMPLING)}
 
 _SHARE = {"sharp": 0.4, "vague": 0.8}  # of the unexplained failures, to be named at all
 _NEARLY_BEST = 0.85  # of the best coverage, for an earlier cause to be preferred

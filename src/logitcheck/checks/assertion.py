@@ -1,7 +1,9 @@
 """`assert_conforms`: the suite's verdict on arrays that a test already has."""
 
+import math
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,16 +11,19 @@ from logitcheck.adapters.frameworks import to_numpy
 from logitcheck.host.errors import CannotCheck
 from logitcheck.inputs import rows
 from logitcheck.inputs.tables import check_logits, of_array
-from logitcheck.model.cases import Batch, Screened
+from logitcheck.model.cases import Batch, Screened, Stored
 from logitcheck.model.clauses import titles
 from logitcheck.model.ids import RowIds
 from logitcheck.model.operations import OPERATIONS
-from logitcheck.model.precision import DTYPES, GRADES, Grade, dtype_name
+from logitcheck.model.precision import DTYPES, GRADES, Dtype, Grade, Standard, dtype_name
 from logitcheck.model.requests import Request
-from logitcheck.truth.cases import solved
 from logitcheck.truth.kept import Ambiguous
+from logitcheck.truth.oracle import expect
+from logitcheck.truth.screen import screen
 from logitcheck.verdicts.judge import Miss, judge_values
 from logitcheck.verdicts.wording import inputs
+
+from .recording import VAGUE
 
 _READ_OFF_THE_ARRAYS = {"masked", "draws", "seed"}
 
@@ -31,7 +36,10 @@ def assert_conforms(
     temperature: float = 1.0,
     axis: int = -1,
     dtype: Any = None,
-    grade: Grade = "stable",
+    grade: Grade = "accurate",
+    result_dtype: Any = None,
+    rtol: float = 0.0,
+    atol: float = 0.0,
     **settings: Any,
 ) -> None:
     """Raise AssertionError unless every element of `got` is within the spec's bound.
@@ -39,18 +47,22 @@ def assert_conforms(
     `logits` and `got` are lists, or NumPy, PyTorch or JAX arrays, with rows along `axis`.
     -inf is a mask. The dtype is that of `logits`, and float64 for a list. The other keywords are
     the operation's settings, such as `target` or `top_k`. For `sample`, `got` holds the draws.
-    Input that the spec has no result for raises ValueError.
+    A row that cannot be judged raises ValueError: one that has no result, or whose bound would
+    accept a plainly wrong answer.
     """
     __tracebackhide__ = True
-    dtype = None if dtype is None else dtype_name(dtype)
+    dtype, result_dtype = (None if d is None else dtype_name(d) for d in (dtype, result_dtype))
     for name, value, allowed in (
         ("op", op, OPERATIONS),
         ("grade", grade, GRADES),
         ("dtype", dtype or "float64", DTYPES),
+        ("result_dtype", result_dtype or "float64", DTYPES),
     ):
         if value not in allowed:
             raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
-    operation = OPERATIONS[op]
+    if not (0 <= rtol < math.inf and 0 <= atol < math.inf):
+        raise ValueError("rtol and atol must be finite, and 0 or more")
+    operation, standard = OPERATIONS[op], Standard(grade, result_dtype, rtol, atol, own_rows=True)
     takes = {n: each for n, each in operation.settings.items() if n not in _READ_OFF_THE_ARRAYS}
     settings = {name: value for name, value in settings.items() if value is not None}
     if unknown := settings.keys() - takes.keys():
@@ -72,47 +84,94 @@ def assert_conforms(
             elif takes[name].per == "candidate":
                 values = np.broadcast_to(to_numpy(value), given.shape)
                 settings[name] = kind.round(like.by_row(values, "candidate"))
-        settings["temperature"] = rows.temperature_in(kind, float(temperature))
+        # A kernel takes its temperature in the type that it computes in.
+        settings["temperature"] = rows.temperature_in(_computing(kind), float(temperature))
         batches = rows.batches("logits", table, [op], kind, settings | drawn)
-        misses = _misses(batches, _by_row(like, got), grade)
-        first, count = next(misses, None), 1 + sum(1 for _ in misses)
+        judged = list(_judged(batches, _by_row(like, got), standard))
     except CannotCheck as reason:
         raise ValueError(str(reason)) from None
 
-    if first:
-        row, request, miss = first
-        clause = miss.clause or operation.clause
+    if wrong := [each for each in judged if each.miss]:
+        what = " ".join([f"{op} in {kind} is outside the {grade} bound", *standard.qualifiers()])
         raise AssertionError(
-            f"{op} in {kind.name} is outside the {grade} bound in {count:,} of "
-            f"{table.row_count:,} rows. {clause}: {titles()[clause]}\n"
-            f"  row {row}: {inputs(request)}\n  {miss.detail}"
+            f"{what} in {sum(each.rows for each in wrong):,} of {table.row_count:,} rows. "
+            + _described(min(wrong, key=lambda each: each.row), standard)
+        )
+    if judged:
+        raise ValueError(
+            f"row {min(each.row for each in judged)} could not be judged: {VAGUE.format(grade)}. "
+            "Try a higher grade, or a smaller rtol or atol."
         )
 
 
-def _misses(
-    batches: Iterable[tuple[RowIds, Batch]], answers: Any, grade: Grade
-) -> Iterator[tuple[int, Request, Miss]]:
+class _Unpassed(NamedTuple):
+    """The first of some rows that are wrong, or with no `miss`, that could not be judged."""
+
+    row: int
+    rows: int
+    request: Request
+    miss: Miss | None
+
+
+def _described(first: _Unpassed, standard: Standard) -> str:
+    from logitcheck.causes import lower_grade
+
+    assert first.miss
+    clause = first.miss.clause or first.request.operation.clause
+    lines = [f"{clause}: {titles()[clause]}", f"row {first.row}: {inputs(first.request)}"]
+    lines.append(first.miss.detail)
+    if first.miss.comparison:
+        met, reason = lower_grade(first.request, first.miss.comparison, standard)
+        lines += [f"This row meets only the {met} grade (grade={met!r})."] if met else []
+        lines += [f"Likely cause: {reason.explanation}"] if reason else []
+    return "\n  ".join(lines)
+
+
+def _computing(dtype: Dtype) -> Dtype:
+    return DTYPES["float32"] if dtype.bits < 16 else dtype
+
+
+def _judged(
+    batches: Iterable[tuple[RowIds, Batch]], answers: Any, standard: Standard
+) -> Iterator[_Unpassed]:
     for ids, batch in batches:
         row = ids.numbers[0]
         if batch.error:
             raise ValueError(f"row {row} is invalid input ({batch.error}), so no result conforms")
-        if batch.strict_only and grade != "strict":
-            raise ValueError(f"row {row} is outside what stable covers (BND-2); use grade='strict'")
+        if batch.strict_only and standard.grade != "strict":
+            raise ValueError(
+                f"row {row} is outside what {standard.grade} covers (BND-2); use grade='strict'"
+            )
         if isinstance(batch, Screened) and batch.request.operation.filters:
-            yield from _misses(_one_by_one(batch), answers, grade)
+            yield from _one_by_one(batch, answers, standard)
             continue
-        verdicts = judge_values(batch, answers[list(ids.numbers)].astype(float), grade)
-        for index, miss in verdicts.misses.items():
-            yield ids.numbers[index], batch.request_at(index), miss
+        verdicts = judge_values(batch, answers[list(ids.numbers)].astype(float), standard)
+        for places in (verdicts.misses.keys(), verdicts.vague):
+            if places:
+                at = min(places)
+                request, miss = batch.request_at(at), verdicts.misses.get(at)
+                yield _Unpassed(ids.numbers[at], len(places), request, miss)
 
 
-def _one_by_one(batch: Screened) -> Iterator[tuple[RowIds, Batch]]:
-    """Filters have no screen, so each row goes to the oracle."""
-    for index, case_id in enumerate(batch.ids):
+def _one_by_one(batch: Screened, answers: Any, standard: Standard) -> Iterator[_Unpassed]:
+    """Filters have no screen, so each row goes to the oracle. Above `stable`, their thresholds
+    have the tolerances of the type that 16-bit code computes in."""
+    dtype = batch.request.dtype
+    deciding = _computing(dtype) if standard.grade != "stable" or standard.result_dtype else dtype
+    held = replace(standard, result_dtype=standard.result_dtype or dtype.name)
+    for index, row in enumerate(batch.ids.numbers):
+        request = batch.request_at(index).replace(dtype=deciding)
+        if request.operation.result == "draw":  # the counts allow what `stable` allows a mass
+            softmax = Request.fitted("softmax", deciding, request.logits, **request.settings)
+            seen = screen(softmax, np.zeros((1, request.size)), Standard())
+            if not seen.within.sum() < 0.5:
+                yield _Unpassed(row, 1, request, None)
         try:
-            yield batch.ids.part([index]), solved(case_id, batch.request_at(index), batch.note)
+            expected = expect(request)
         except Ambiguous as reason:
-            raise ValueError(f"row {batch.ids.numbers[index]} cannot be judged: {reason}") from None
+            raise ValueError(f"row {row} cannot be judged: {reason}") from None
+        case = Stored(id="", clauses=(), note="", request=request, expect=expected)
+        yield from _judged([(batch.ids.part([index]), case)], answers, held)
 
 
 def _by_row(like: Request, got: Any) -> Any:

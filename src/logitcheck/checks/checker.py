@@ -24,7 +24,8 @@ class Checker:
         self, port: Port, run: Run, longest: int, watching: Watching | None = None
     ) -> None:
         self._port, self._run, self._longest = port, run, longest
-        self._watching, self.recorder = watching or Watching(), Recorder(run)
+        self._watching = watching or Watching()
+        self.recorder = Recorder(run, plot=self._watching.plot)
         self._name, self._obstacle = port.label, ""
         self._replay = run.replayer(port.arguments)
         self.sender: Sender | None = None  # while the port is running
@@ -32,7 +33,7 @@ class Checker:
     def check(self, work: Callable[[Sender, PortResult], None], *, last: bool = True) -> PortResult:
         """Do `work` with the port running. It is left running for more, unless this is the last."""
         sender, self.sender = self.sender or self._start(), None
-        result = PortResult(self._name, self._run.grade or self._port.manifest.grade, self._replay)
+        result = PortResult(self._name, self._run.standard(self._port.manifest.grade), self._replay)
         if sender is None:
             result.obstacles.append(self._obstacle)
             return result

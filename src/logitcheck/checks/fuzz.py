@@ -45,7 +45,7 @@ class _Wrong(Exception):
 
 def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, Stored | None]:
     """The result, and the smallest failing case."""
-    checker, found = Checker(port, run, LONGEST, Watching(measure=watching.measure)), []
+    checker, found = Checker(port, run, LONGEST, Watching(plot=watching.plot)), []
 
     def work(sender: Sender, result: PortResult) -> None:
         hello = sender.session.hello
@@ -121,13 +121,15 @@ class _Search:
         # Count each case once, and stop at the number asked for.
         new = batches(scene, self.ops, set() if self.smallest else self.seen)
         chosen = {b.ids[0]: b for b in islice(new, None if self.smallest else self.remaining)}
-        trial = PortResult("", self.result.grade, self.result.replay)
+        trial = PortResult("", self.result.standard, self.result.replay)
         self.sender.recorder.examined.clear()
         self.sender.send(chosen.values(), trial)
         passed = set(trial.passed_ids())
         if not self.smallest:
             self.result.entries += trial.entries
             self.result.shares += trial.shares
+            for key, worst in trial.worst.items():
+                self.result.worst[key] = self.result.worst.get(key, worst).merged(worst)
             self.idle = 0 if passed else self.idle + 1
             self.remaining -= 0 if trial.failures else len(passed)
             self.advance(len(passed))

@@ -1,6 +1,7 @@
 """A port that a test names: checked whole, or a family at a time in the order that pytest asks."""
 
 import inspect
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable
@@ -35,7 +36,13 @@ def _run_of(keywords: dict[str, Any]) -> Run:
         if isinstance(value, list | tuple):
             return [spelt(name, each) for each in value]
         is_path = isinstance(value, os.PathLike)
-        return dtype_name(value) if name == "dtype" else os.fspath(value) if is_path else value
+        return (
+            dtype_name(value)
+            if name.endswith("dtype") and value
+            else os.fspath(value)
+            if is_path
+            else value
+        )
 
     try:
         given = {name: spelt(name, value) for name, value in vars(Run(**keywords)).items()}
@@ -47,6 +54,8 @@ def _run_of(keywords: dict[str, Any]) -> Run:
         each is not None and each <= 0 for each in (run.max_length, run.multiple_of, run.timeout)
     ):
         raise CannotCheck("max_length, multiple_of and timeout must be above 0")
+    if not (0 <= run.rtol < math.inf and 0 <= run.atol < math.inf):
+        raise CannotCheck("rtol and atol must be finite, and 0 or more")
     if run.cases or run.seed is not None:
         raise CannotCheck("cases and seed go with `logitcheck fuzz`")
     return run

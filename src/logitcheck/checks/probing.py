@@ -18,6 +18,7 @@ from logitcheck.model.arrays import expand
 from logitcheck.model.cases import Batch, Expect, Stored
 from logitcheck.model.messages import DECLINED, MISSHAPEN, RAISED, Calling, Reply, is_typo
 from logitcheck.model.operations import OPERATIONS
+from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
 from logitcheck.truth.cases import solved
@@ -90,7 +91,7 @@ class Probing:
             return _Outcome("declined" if reply.error == DECLINED else "refused", evidence)
         if reply.message:  # it changes its input, so the checker will doubt that
             self._assumed["in_place"] = True
-        misses = judge(solved("", request, ""), answers, "stable").misses if judged else {}
+        misses = judge(solved("", request, ""), answers, Standard()).misses if judged else {}
         return _Outcome("wrong", misses[0].detail) if misses else _Outcome("right", answer=reply)
 
     def _plain(self, rank: int, dtype: str = "", length: int = 0, **settings: Any) -> Request:

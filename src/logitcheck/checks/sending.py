@@ -34,7 +34,7 @@ class Watching:
     """What the caller wants to see, which changes no verdict."""
 
     advance: Callable[[int], None] = lambda cases: None
-    measure: bool = False  # whether to record each answer's share of its bound
+    plot: bool = False  # whether to record each answer's share of its bound
 
 
 class Sender:
@@ -79,7 +79,7 @@ class Sender:
             self._retry(rows, miss, result)
         for case, answer, verdicts in lawful:
             law = self._broken_law(case, answer, result)
-            self.recorder.record(case, Verdicts({0: law} if law else {}, verdicts.shares), result)
+            self.recorder.record(case, replace(verdicts, misses={0: law} if law else {}), result)
 
     def _parcels(self, batches: Iterable[Batch], result: PortResult) -> Iterator[Parcel]:
         renamed = _FOR_FUNCTIONS if self._hello.signature else {}
@@ -124,17 +124,18 @@ class Sender:
                 return None
             self._note_changes(replies)
         if self._hello.signature and isinstance(batch, Stored) and batch.error:
-            miss = judge_undefined(batch, answers[0], result.grade)
+            miss = judge_undefined(batch, answers[0], result.standard)
             has_nan, raised = batch.error == "non_finite_logit", getattr(answers[0], "error", None)
             if not miss and self._run.logits and (has_nan or raised):  # that shows nothing
                 why = "the row holds NaN" if has_nan else "it raises on a wholly masked row"
                 self.recorder.skip(batch, why, result)
                 return None
             return Verdicts({0: miss} if miss else {})
+        exact_from = self.recorder.exact_from(batch, result)
         if isinstance(parcel, Matrix):
-            return judge_matrix(parcel, answers[0], result.grade, measure=self._watching.measure)
+            return judge_matrix(parcel, answers[0], result.standard, exact_from)
         judged = batch.part(slice(len(answers))) if len(answers) < len(batch.ids) else batch
-        return judge(judged, answers, result.grade, measure=self._watching.measure)
+        return judge(judged, answers, result.standard, exact_from)
 
     def _note_changes(self, replies: list[Reply]) -> None:
         if not (self._run.in_place or any("in_place" in each.options for each in self.doubts)):
@@ -145,7 +146,7 @@ class Sender:
         """One row may be to blame for a matrix's bad reply. If none is, the matrix is."""
         ((_, answers),) = self.session.exchange([rows])
         if len(answers) == len(rows.ids):
-            verdicts = judge(rows, answers, result.grade)
+            verdicts = judge(rows, answers, result.standard)
             if any(each.kind == miss.kind for each in verdicts.misses.values()):
                 self.recorder.record(rows, verdicts, result)
                 return
@@ -158,6 +159,8 @@ class Sender:
 
     def _broken_law(self, case: Batch, answer: Answer, result: PortResult) -> Miss | None:
         """BND-8. It takes the port's answers to two more rows, which are not cases themselves."""
+        if result.standard.is_widened:  # the laws' tolerances are those of exact code
+            return None
         request, found = case.request, {}
         twins = [
             Screened(RowIds(law, [0]), "", False, twin)

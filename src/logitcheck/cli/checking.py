@@ -15,7 +15,7 @@ import click
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import append_text, locked, read_text, write_text
 from logitcheck.host.folders import VECTORS
-from logitcheck.model.precision import GRADES
+from logitcheck.model.precision import DTYPE_NAMES, GRADES
 from logitcheck.model.runs import FOR_FUNCTIONS, FOR_LOGITS, NEEDS, Run, flag_of
 from logitcheck.reports.text import printable
 
@@ -56,7 +56,18 @@ _calling = together(
     click.option("--device", metavar="NAME", help="--call: where arrays go, such as cuda."),
 )
 _judging = together(
-    click.option("--grade", type=click.Choice(GRADES), help="Default: port.toml's, or stable."),
+    click.option(
+        "--grade",
+        type=click.Choice(GRADES),
+        help="Default: port.toml's; else accurate for --logits, and stable for the vectors.",
+    ),
+    click.option("--result-dtype", type=click.Choice(DTYPE_NAMES), help="Hold results to this."),
+    click.option(
+        "--rtol", type=float, callback=options.tolerance, help="Widen each bound by this share."
+    ),
+    click.option(
+        "--atol", type=float, callback=options.tolerance, help="Widen each bound by this much."
+    ),
     click.option(
         "--require",
         type=click.Choice(NEEDS),
@@ -109,7 +120,7 @@ def _watching(cases: int, given: dict[str, Any]) -> "Iterator[Watching]":
     from logitcheck.checks.sending import Watching
 
     if not sys.stderr.isatty():
-        yield Watching(measure=bool(given["html"]))
+        yield Watching(plot=bool(given["html"]))
         return
     lock = threading.Lock()
     steps = max(cases // 500, 1)

@@ -56,6 +56,10 @@ def positive(context: click.Context, parameter: click.Parameter, value: float | 
     return value
 
 
+def tolerance(context: click.Context, parameter: click.Parameter, value: float | None) -> Any:
+    return value and positive(context, parameter, value)
+
+
 def _order(context: click.Context, parameter: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None

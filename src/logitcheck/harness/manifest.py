@@ -24,7 +24,7 @@ class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     run: Command
     format: Literal[1] = 1
     name: str = ""
-    grade: Grade = "stable"
+    grade: Grade | None = None
     require: list[Need] = []
     build: list[Command] = []
     sources: list[str] = []

@@ -1,14 +1,41 @@
 """The grades, and the four dtypes. Values travel as float64, which holds each exactly."""
 
 import math
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 if TYPE_CHECKING:
     from .arrays import Floats
 
-Grade = Literal["stable", "strict"]
-GRADES: tuple[Grade, ...] = get_args(Grade)
+Grade = Literal["stable", "accurate", "strict"]
+GRADES: tuple[Grade, ...] = get_args(Grade)  # the loosest first
+STORED_GRADES: tuple[Grade, ...] = ("stable", "strict")  # whose intervals a vector holds
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What answers are held to."""
+
+    grade: Grade = "stable"
+    result_dtype: str | None = None  # if it is not that of the logits
+    rtol: float = 0.0
+    atol: float = 0.0
+    own_rows: bool = False  # whether the rows are a user's, where a bound may say nothing
+
+    @cached_property
+    def is_stored(self) -> bool:
+        return self.grade in STORED_GRADES and self == Standard(self.grade)
+
+    @property
+    def is_widened(self) -> bool:
+        return bool(self.rtol or self.atol)
+
+    def qualifiers(self) -> list[str]:
+        """What a verdict must say beside the grade."""
+        said = [f"with results in {self.result_dtype}"] if self.result_dtype else []
+        wider = [f"{name} {value:g}" for name in ("rtol", "atol") if (value := getattr(self, name))]
+        return said + ([f"widened by {' and '.join(wider)}"] if wider else [])
 
 
 class Dtype:

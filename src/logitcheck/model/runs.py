@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from .ids import CaseId
 from .operations import FEATURES, OPS
-from .precision import DTYPE_NAMES, Grade
+from .precision import DTYPE_NAMES, Grade, Standard
 
 ARRAY_KINDS = ("numpy", "torch", "jax", "list")
 NEEDS = (*OPS, *DTYPE_NAMES, *FEATURES)
@@ -41,6 +41,9 @@ class Run:
     multiple_of: int | None = None
     # How to judge
     grade: Grade | None = None  # None leaves it to the port
+    result_dtype: DtypeName | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
     require: tuple[Need, ...] = ()
     timeout: float = 30.0
     known_failures: str | None = None
@@ -57,6 +60,10 @@ class Run:
     op: tuple[Op, ...] = ()
     dtype: tuple[DtypeName, ...] = ()
     select: tuple[str, ...] = ()
+
+    def standard(self, ports_grade: Grade | None) -> Standard:
+        grade = self.grade or ports_grade or ("accurate" if self.logits else "stable")
+        return Standard(grade, self.result_dtype, self.rtol, self.atol, bool(self.logits))
 
     def changes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value != getattr(Run, name)}

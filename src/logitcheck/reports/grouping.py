@@ -3,9 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from logitcheck.model.clauses import titles
+from logitcheck.model.ids import CaseId
 from logitcheck.model.operations import OPS
+from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.reports.text import printable, printable_lines
 from logitcheck.verdicts.results import STATUSES, Failure, PortResult, Status
 
@@ -59,8 +62,10 @@ def cell(counts: Counter[Status] | None) -> str:
     return f"{'FAIL ' * bool(counts['failed'])}{counts['passed']}/{ran}"
 
 
-def _verdict(result: PortResult) -> str:
-    return "known failures only" if result.failures and not result.exit_status else result.verdict
+def verdict_of(result: PortResult) -> str:
+    is_known = result.failures and not result.exit_status
+    verdict = "known failures only" if is_known else result.verdict
+    return ", ".join([verdict, *result.standard.qualifiers()])
 
 
 def overview(results: Sequence[PortResult]) -> list[list[str]]:
@@ -70,7 +75,7 @@ def overview(results: Sequence[PortResult]) -> list[list[str]]:
     table = [["port", "grade", *ops, "verdict"]]
     for result, tally in zip(results, tallies, strict=True):
         cells = [cell(tally.get(op)) for op in ops]
-        table.append([printable(result.name), result.grade, *cells, _verdict(result)])
+        table.append([printable(result.name), result.grade, *cells, verdict_of(result)])
     return table
 
 
@@ -92,3 +97,15 @@ def called_line(result: PortResult) -> str:
     ranks = ", ".join(map(str, called.ranks))
     given = ", ".join(f"{setting} as {name}" for setting, name in called.parameters.items())
     return printable(f"called with {called.array} input of rank {ranks}; {given}")
+
+
+def accuracy(result: PortResult) -> list[list[str]]:
+    """A heading row, then the worst errors of each operation and dtype."""
+    table = [["worst error", "ulps", "at", "of the bound", "at"]]
+    for key in product(OPS, DTYPE_NAMES):
+        if worst := result.worst.get(key):
+            far, near = (
+                "/".join(CaseId.parse(each)[1:3]) for each in (worst.ulps_case, worst.share_case)
+            )
+            table.append([" ".join(key), f"{worst.ulps:.3g}", far, f"{worst.share:.3g}", near])
+    return table if table[1:] else []

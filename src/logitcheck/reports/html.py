@@ -10,7 +10,17 @@ from logitcheck.model.operations import OPS
 from logitcheck.reports.pages import render
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import called_line, cell, clause_of, describe, groups, overview, totals_line
+from .grouping import (
+    accuracy,
+    called_line,
+    cell,
+    clause_of,
+    describe,
+    groups,
+    overview,
+    totals_line,
+    verdict_of,
+)
 
 LISTED = 10_000  # failures of one port; more than any run of the bundled vectors has
 _LEFT, _COLUMN, _MIDDLE, _BAND = 64, 32, 140, 7  # the plot's pixels
@@ -40,6 +50,8 @@ def _port(result: PortResult) -> dict[str, Any]:
     return {
         "result": result,
         "totals": totals_line(result),
+        "verdict": verdict_of(result),
+        "accuracy": accuracy(result),
         "called": called_line(result),
         "groups": listed,
         "known": known[:LISTED],

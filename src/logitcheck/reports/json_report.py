@@ -5,10 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from logitcheck.model.arrays import plain
 from logitcheck.reports.text import printable
 from logitcheck.verdicts.results import STATUSES, PortResult, Status, exit_status
 
 from .grouping import groups
+
+_QUALIFIERS = ("result_dtype", "rtol", "atol")
 
 
 def report(results: Sequence[PortResult]) -> str:
@@ -53,6 +56,11 @@ def _port(result: PortResult) -> dict[str, object]:
             for failure in ordered
         ],
         "known_failures": [failure.id for failure in result.failures if failure.known],
+        **{name: value for name in _QUALIFIERS if (value := getattr(result.standard, name))},
+        "accuracy": [
+            {"op": op, "dtype": dtype} | plain(worst._asdict())
+            for (op, dtype), worst in sorted(result.worst.items())
+        ],
         **({"called": result.called} if result.called else {}),
         **({"settle": _encodable(result.settle)} if result.settle else {}),
     }

@@ -21,6 +21,12 @@ def _suite(result: PortResult) -> Element:
     port, replay = printable(result.name), result.replay
     suite = Element("testsuite", name=port)
 
+    said = {"standard": ", ".join([result.grade, *result.standard.qualifiers()])}
+    for key, (ulps, far, share, near) in result.worst.items():
+        said[" ".join(key)] = f"{ulps:.3g} ulps at {far}; {share:.3g} of the bound at {near}"
+    properties = SubElement(suite, "properties")
+    properties.extend([Element("property", name=name, value=said[name]) for name in said])
+
     def case(name: str, outcome: str = "", message: str = "", lines: Sequence[str] = ()) -> None:
         element = SubElement(suite, "testcase", classname=port, name=name)
         element.tail = "\n"
@@ -43,7 +49,7 @@ def _suite(result: PortResult) -> Element:
             case(name, "skipped" if entry.skip else "", entry.skip)
 
     totals = result.totals
-    suite.set("tests", str(len(suite)))
+    suite.set("tests", str(len(suite) - 1))
     suite.set("failures", str(totals["failed"] + len(result.problems)))
     suite.set("errors", str(len(errors)))
     suite.set("skipped", str(totals["skipped"] + totals["known"]))

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import called_line, overview, totals_line
+from .grouping import accuracy, called_line, overview, totals_line
 from .terminal import findings
+from .text import columns
 
 
 def report(results: Sequence[PortResult]) -> str:
@@ -17,6 +18,7 @@ def report(results: Sequence[PortResult]) -> str:
     for result, row in zip(results, rows, strict=True):
         lines += ["", f"{_literal(row[0])}:", "", f"    {totals_line(result)}"]
         lines += [f"    {called_line(result)}"] if result.called else []
+        lines += [f"    {line}" for line in columns(accuracy(result), left=(0, 2, 4))]
         lines += [f"    {line}" for line in findings(result)]  # no text can end indented code
     return "\n".join(lines) + "\n\n"
 

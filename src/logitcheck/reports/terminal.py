@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from logitcheck.reports.text import columns, printable, printable_lines
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import called_line, clause_of, describe, groups, overview, totals_line
+from .grouping import accuracy, called_line, clause_of, describe, groups, overview, totals_line
 
 _GROUPS = 10
+_ACCURACY_ROWS = 8
 _INDENT = " " * 6
 
 
@@ -17,11 +18,20 @@ def report(results: Sequence[PortResult]) -> str:
     for result in results:
         said = [totals_line(result), called_line(result)] if result.totals else []
         lines += [f"{printable(result.name)}: {line}" for line in said if line]
+        lines += [_INDENT + line for line in _accuracy(result)]
     for result in results:
         lines += findings(result)
     # GitHub Actions obeys a log line that starts with :: or holds ##[.
     safe = [f"'{line}" if line.lstrip().startswith("::") else line for line in lines]
     return "\n".join(safe).replace("##[", "## [").rstrip()
+
+
+def _accuracy(result: PortResult) -> list[str]:
+    """The whole table if it is short. The other reports always have it."""
+    if len(result.worst) <= _ACCURACY_ROWS:
+        return columns(accuracy(result), left=(0, 2, 4))
+    share, case = max(worst[2:] for worst in result.worst.values())
+    return [f"worst error {share:.3g} of its bound, at {case}; --json and --html give each in ulps"]
 
 
 def findings(result: PortResult) -> list[str]:

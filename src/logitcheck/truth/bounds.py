@@ -8,7 +8,7 @@ import numpy as np
 
 from logitcheck.model.arrays import Flags
 from logitcheck.model.operations import SETTINGS
-from logitcheck.model.precision import DTYPES, Dtype, Grade
+from logitcheck.model.precision import DTYPES, Dtype, Grade, Standard
 from logitcheck.model.requests import Request
 
 # An array with a value for each candidate, or a value for each row, in some arithmetic.
@@ -68,14 +68,15 @@ def divides_exactly(temperature: float) -> bool:
 
 
 def floor(dtype: Dtype, grade: Grade) -> float:
-    may_flush = grade == "stable" and dtype.name != "float16"
+    may_flush = grade != "strict" and dtype.name != "float16"
     return 2 * (dtype.tiny if may_flush else dtype.subnormal)
 
 
 class Bounds:
-    """BND-3, under the spec's names."""
+    """BND-3 and BND-9, under the spec's names. `slip` is W, for `accurate`."""
 
-    def __init__(self, row: Terms, grade: Grade) -> None:
+    def __init__(self, row: Terms, grade: Grade, slip: Any = 0.0) -> None:
+        self.slip = slip
         self.row, self.grade, self.floor = row, grade, floor(row.dtype, grade)
         self.out = row.dtype.out
         self.acc = min(self.out, 2.0**-24)
@@ -84,12 +85,12 @@ class Bounds:
         self.levels = np.frexp(row.count - 1)[1]
         self.depth = np.minimum(row.count, self.levels + 18) * self.acc
         summing = min(row.dtype.subnormal, DTYPES["float32"].subnormal)
-        self.lost = 0.0 if grade == "stable" else row.count * summing
+        self.lost = row.count * summing if grade == "strict" else 0.0
 
     @cached_property
     def a(self) -> Real:
         a = self.row.distance * (4 * self.u)
-        if self.grade == "stable" and not divides_exactly(self.row.temperature):
+        if self.grade != "strict" and not divides_exactly(self.row.temperature):
             a = a + self.row.reach * (2 * self.u)
         return a
 
@@ -98,12 +99,21 @@ class Bounds:
         """What a running sum of the probabilities can lose."""
         return self.row.others(self.row.least(self.row.p, self.acc))
 
+    def summing(self, worst: Real, size: Real = 1.0) -> Real:
+        """What a sum of this size may lose, if the worst order loses `worst`."""
+        if self.grade == "stable":
+            return worst
+        row = self.row
+        wander = (row.exp(-row.log_total) * 1.5 + 0.5) * (np.sqrt(row.count) * self.acc)
+        through_logsumexp = row.least(abs(row.level), 1024.0) * self.acc
+        return row.least(worst, size * (wander + 2 * self.slip + through_logsumexp))
+
     @cached_property
     def s(self) -> Real:
         row, rounding = self.row, 4 * self.u + self.depth
         if self.grade == "strict":
             return row.others(row.p * (self.a + rounding))
-        return row.log1p(row.others(row.grow(self.a))) + 2 * self.absorbed + rounding
+        return row.log1p(row.others(row.grow(self.a))) + self.summing(2 * self.absorbed) + rounding
 
     def x(self, extra: float = 0.0) -> Real:
         return self.a + (self.s + (self.depth + 6 * self.u + extra))
@@ -129,9 +139,9 @@ class Bounds:
         return self.row.every(self.probability(self.row.p)) + self.absorbed + 2 * self.out
 
 
-def probability_range(dtype: Dtype) -> tuple[float, float]:
+def probability_range(dtype: Dtype, standard: Standard) -> tuple[float, float]:
     """BND-1: what a probability's interval is cut to."""
-    return 0.0, 1 + 4 * dtype.out
+    return 0.0, 1 + 4 * dtype.out + standard.rtol + standard.atol
 
 
 @np.errstate(over="ignore", invalid="ignore")

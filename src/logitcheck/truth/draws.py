@@ -10,8 +10,8 @@ from logitcheck.model.cases import Expect, Interval, Range
 from logitcheck.model.requests import Request
 
 from .bounds import Bounds
-from .exact import ExactRow, grouped, prove
-from .rounding import settled
+from .exact import ExactRow, grouped
+from .rounding import prove, settled
 
 FALSE_ALARM = 1e-18  # for one case
 RANGES = 16

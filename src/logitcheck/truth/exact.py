@@ -1,26 +1,21 @@
 """One row in ball arithmetic: its correctly rounded result and its accepted intervals."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from logitcheck.model.arrays import Floats, Indexes
-from logitcheck.model.precision import Dtype, Grade
+from logitcheck.model.precision import Dtype, Standard
 from logitcheck.model.requests import Request
 
 from .bounds import Bounds, Real, probability_range
+from .lanes import slip
 from .operations import FORMULAS
-from .rounding import Ball, Unproved, interval, nearest
-
-Proved = TypeVar("Proved")
-
-_PRECISIONS = (192, 768, 6144, 24576)
-_precision_lock = threading.RLock()  # Arb's precision is global, and ports are judged in threads
+from .rounding import Ball, interval, nearest, prove
 
 # A gap is a ratio of doubles, so it lies on a rounding midpoint or over 2^-4400 from it. Any
 # weight below that only breaks the tie, so a larger stand-in rounds every result the same way,
@@ -28,18 +23,6 @@ _precision_lock = threading.RLock()  # Arb's precision is global, and ports are 
 _DEEPEST_GAP = -3200
 
 _least = np.frompyfunc(lambda first, second: first.min(second), 2, 1)
-
-
-def prove(compute: Callable[[], Proved]) -> Proved:
-    """Run `compute` at rising precision until all that it rounds is certain."""
-    with _precision_lock:
-        for bits in _PRECISIONS:
-            try:
-                with ctx.workprec(bits):
-                    return compute()
-            except Unproved:
-                continue
-    raise ArithmeticError(f"{_PRECISIONS[-1]} bits did not settle the rounding")
 
 
 def _balls(values: Sequence[Ball]) -> Real:
@@ -120,8 +103,8 @@ class ExactRow:
     exp, log1p = staticmethod(np.exp), staticmethod(np.log1p)
 
 
-def solve(row: Request, grades: Sequence[Grade], at: Indexes | slice = slice(None)) -> Floats:
-    """A table whose lines are the result, then the low and high ends of each grade.
+def solve(row: Request, standards: Sequence[Standard], at: Indexes | slice = slice(None)) -> Floats:
+    """A table whose lines are the result, then the low and high ends of each standard.
 
     It has a column for each element of the result, or for each index in `at`.
     """
@@ -129,12 +112,15 @@ def solve(row: Request, grades: Sequence[Grade], at: Indexes | slice = slice(Non
     groups, places = grouped(row)
     places = np.zeros(1, np.intp) if whole_row else places[at]
     needed = places[~formula.decided_by_masks(row)[0, at]]
-    table = np.full((1 + 2 * len(grades), len(groups.logits) + 1), formula.masked)
+    table = np.full((1 + 2 * len(standards), len(groups.logits) + 1), formula.masked)
+    table[1::2] -= [[each.atol] for each in standards]
+    table[2::2] += [[each.atol] for each in standards]
+    w = slip(row).item() if len(needed) and any(s.grade == "accurate" for s in standards) else 0.0
 
     def fill() -> None:
         exact = ExactRow(groups, row["temperature"], row.dtype)
         results = formula.value(exact)
-        bounds = [formula.bound(Bounds(exact, grade), abs(results)) for grade in grades]
+        bounds = [formula.allowed(Bounds(exact, s.grade, w), abs(results), s) for s in standards]
         if whole_row:
             results, bounds = [results], [[bound] for bound in bounds]
         for place in np.bincount(needed).nonzero()[0].tolist():
@@ -146,5 +132,5 @@ def solve(row: Request, grades: Sequence[Grade], at: Indexes | slice = slice(Non
     if len(needed):
         prove(fill)
     if formula.is_probability:
-        table = table.clip(*probability_range(row.dtype))
+        table = table.clip(*probability_range(row.dtype, standards[0]))
     return table.take(places, axis=1)

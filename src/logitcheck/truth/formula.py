@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitcheck.model.arrays import Flags
+from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
 
 from .bounds import Bounds, Quantities, Real
@@ -20,6 +21,13 @@ class Formula:
     masked: float = 0.0  # MASK-1, MASK-2: the one accepted answer where a mask decides it
     masked_at: str = ""  # the setting that names the candidate whose mask decides a row's result
     is_probability: bool = False
+    # The terms of each sum, beside that of the weights, that an implementation may make (BND-9).
+    other_sums: Callable[[Quantities], list[Real]] = lambda row: []
+    may_be_one_sum: bool = False  # at `accurate`, since production kernels make it so
+
+    def allowed(self, bounds: Bounds, size: Real, standard: Standard) -> Real:
+        bound = self.bound(bounds, size)
+        return bound + (size * standard.rtol + standard.atol) if standard.is_widened else bound
 
     def decided_by_masks(self, request: Request) -> Flags:
         logits = request.rows()

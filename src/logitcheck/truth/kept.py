@@ -16,8 +16,8 @@ from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 
 from .bounds import Bounds, Real
-from .exact import ExactRow, Groups, grouped, prove
-from .rounding import settled
+from .exact import ExactRow, Groups, grouped
+from .rounding import prove, settled
 
 Kept = tuple[int, ...]
 MAX_OUTCOMES = 16

@@ -4,13 +4,15 @@ import numpy as np
 
 from logitcheck.model.arrays import Floats, Values, shorten
 from logitcheck.model.cases import Expect, Interval
-from logitcheck.model.precision import GRADES
+from logitcheck.model.precision import STORED_GRADES, Standard
 from logitcheck.model.requests import Request
 
 from .draws import accepted_draws
 from .errors import error_of
 from .exact import solve
 from .kept import Ambiguous, kept_rows
+
+_STORED = [Standard(grade) for grade in STORED_GRADES]
 
 
 def expect(request: Request) -> Expect:
@@ -29,7 +31,7 @@ def _intervals(request: Request, like: Values) -> Expect:
     inputs = np.hstack([request.rows(name) for name in request.arrays])
     firsts: dict[bytes, int] = {}  # an array of many rows repeats most of them
     twins = [firsts.setdefault(row.tobytes(), index) for index, row in enumerate(inputs)]
-    tables = {index: solve(request.take(index), GRADES) for index in firsts.values()}
+    tables = {index: solve(request.take(index), _STORED) for index in firsts.values()}
 
     def stored(line: Floats) -> Values:
         flat = request.flat(line)

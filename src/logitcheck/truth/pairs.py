@@ -94,7 +94,7 @@ def _constants() -> tuple[Floats, Floats, float, float]:
     """2^(j/1024) with a 26-bit high half, and log(2)/1024 with a 32-bit one."""
     from flint import arb
 
-    from .exact import prove
+    from .rounding import prove
 
     def compute() -> tuple[Floats, Floats, float, float]:
         step = arb(2).log() / _STEPS

@@ -1,15 +1,35 @@
 """Round Arb's balls to a dtype in one step. Going through float64 would round twice."""
 
 import math
-from typing import Any, Literal
+import threading
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from flint import ctx
 
 from logitcheck.model.precision import Dtype
 
 Ball = Any  # flint.arb, whose stubs leave out most mixed arithmetic
+Proved = TypeVar("Proved")
+
+_PRECISIONS = (192, 768, 6144, 24576)
+_precision_lock = threading.RLock()  # Arb's precision is global, and ports are judged in threads
 
 
 class Unproved(Exception):
     """The ball is too wide to decide. More precision will narrow it."""
+
+
+def prove(compute: Callable[[], Proved]) -> Proved:
+    """Run `compute` at rising precision until all that it rounds is certain."""
+    with _precision_lock:
+        for bits in _PRECISIONS:
+            try:
+                with ctx.workprec(bits):
+                    return compute()
+            except Unproved:
+                continue
+    raise ArithmeticError(f"{_PRECISIONS[-1]} bits did not settle the rounding")
 
 
 def settled(value: Ball) -> Ball:

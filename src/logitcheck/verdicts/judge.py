@@ -3,19 +3,21 @@
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Literal
 
 import numpy as np
 
-from logitcheck.model.arrays import BLOCK, Flags, Floats, expand
+from logitcheck.model.arrays import BLOCK, Floats, expand
 from logitcheck.model.cases import Batch, Expect, Matrix, Stored
 from logitcheck.model.messages import MISSHAPEN, RAISED, Base64, Breakdown, Reply
-from logitcheck.model.precision import Grade
+from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
+from logitcheck.truth.operations import FORMULAS
 from logitcheck.truth.screen import Comparison, screen
 
+from .measures import says_nothing
 from .wording import number
 
 Kind = Literal[
@@ -37,16 +39,19 @@ class Miss:
 @dataclass(frozen=True, slots=True)
 class Verdicts:
     misses: dict[int, Miss]
-    shares: Sequence[float] = ()  # of its bound, for each measured answer's worst element
+    # For measuring: which cases, and their answers beside the truth, a line for each.
+    compared: Sequence[tuple[Sequence[int], Comparison]] = ()
+    vague: set[int] = field(default_factory=set)  # inside a bound that says nothing
 
 
 def judge(
-    batch: Batch, answers: Sequence[Reply | Breakdown], grade: Grade, *, measure: bool = False
+    batch: Batch, answers: Sequence[Reply | Breakdown], standard: Standard, exact_from: float = 1.0
 ) -> Verdicts:
+    """`exact_from` is the screen's."""
     request, error = batch.request_at(0), batch.error
     table = _table(request, answers) if len(answers) > 1 else None
     if table is not None:
-        return judge_values(batch, table, grade, measure=measure)
+        return judge_values(batch, table, standard, exact_from)
     read = [numbers(request, error, answer) for answer in answers]
     misses = {index: each for index, each in enumerate(read) if isinstance(each, Miss)}
     usable = {index: each for index, each in enumerate(read) if isinstance(each, np.ndarray)}
@@ -54,41 +59,58 @@ def judge(
         return Verdicts(misses)
     places, rows = list(usable), list(usable.values())
     table = rows[0][None] if len(rows) == 1 else np.array(rows)
-    part = batch.part(places) if misses else batch
-    verdicts = judge_values(part, table, grade, measure=measure)
-    return Verdicts(misses | {places[i]: m for i, m in verdicts.misses.items()}, verdicts.shares)
+    if not misses:
+        return judge_values(batch, table, standard, exact_from)
+    verdicts = judge_values(batch.part(places), table, standard, exact_from)
+    return Verdicts(
+        misses | {places[index]: miss for index, miss in verdicts.misses.items()},
+        [([places[index] for index in which], seen) for which, seen in verdicts.compared],
+        {places[index] for index in verdicts.vague},
+    )
 
 
 def judge_matrix(
-    matrix: Matrix, answer: Reply | Breakdown, grade: Grade, *, measure: bool = False
+    matrix: Matrix, answer: Reply | Breakdown, standard: Standard, exact_from: float = 1.0
 ) -> Verdicts | Miss:
     """A Miss is about the reply as a whole."""
     if not isinstance(read := numbers(matrix.request, None, answer), np.ndarray):
         assert read
         return read
     rows, table = matrix.rows, read.reshape(len(matrix.request.logits), -1)
-    return judge_values(rows, table[rows.among[1]] if rows.among else table, grade, measure=measure)
+    return judge_values(rows, table[rows.among[1]] if rows.among else table, standard, exact_from)
 
 
-def judge_values(batch: Batch, table: Floats, grade: Grade, *, measure: bool = False) -> Verdicts:
+def judge_values(
+    batch: Batch, table: Floats, standard: Standard, exact_from: float = 1.0
+) -> Verdicts:
     """`table` has one line of the right length for each case."""
     if isinstance(batch, Stored) and batch.expect.counts:
         miss = _judge_draws(batch, table[0])
         return Verdicts({0: miss} if miss else {})
-    got = batch.request.dtype.round(table)
+    request = batch.request
+    if standard.result_dtype:  # the logits are exact in any case, so only the result's type counts
+        request = request.replace(dtype=standard.result_dtype)
+    got = request.dtype.round(table)
     if isinstance(batch, Stored):
-        return _judge_stored(batch, got[0], grade, measure)
-    misses, shares, step = {}, [], max(1, BLOCK // batch.request.row_length)
+        return _judge_stored(batch.expect, request, got[0], standard, exact_from)
+    misses, compared, vague = {}, [], set()
+    step = max(1, BLOCK // request.row_length)
     for start in range(0, len(got), step):
         part = slice(start, start + step)
-        rows = batch.request.take(part) if len(got) > step else batch.request
-        seen = screen(rows, got[part], grade)
+        rows = request.take(part) if len(got) > step else request
+        seen = screen(rows, got[part], standard, exact_from)
+        compared.append((range(len(got))[part], seen))
+        vague |= {start + row for row in _vague(request, seen, standard)}
         if seen.wrong.any():
-            like = batch.request_at(0)
+            like = request.take(0)
             for row in np.flatnonzero(seen.wrong.any(axis=1)).tolist():
                 misses[start + row] = value_miss(like, seen.map(itemgetter(row)))
-        shares += seen.shares() if measure else []
-    return Verdicts(misses, shares)
+    return Verdicts(misses, compared, vague - misses.keys())
+
+
+def _vague(request: Request, seen: Comparison, standard: Standard) -> list[int]:
+    is_probability = FORMULAS[request.op].is_probability
+    return says_nothing(seen, is_probability=is_probability) if standard.own_rows else []
 
 
 def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> Floats | Miss | None:
@@ -123,35 +145,60 @@ def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> F
     return values
 
 
-def _judge_stored(case: Stored, got: Floats, grade: Grade, measure: bool) -> Verdicts:
-    outcomes, origins = case.expect.outcomes or (case.expect,), None
-    if case.expect.outcomes:  # VEC-2: put each group of ties in the stored order
-        logits = expand(case.request.logits)
+def _judge_stored(
+    expect: Expect, request: Request, got: Floats, standard: Standard, exact_from: float
+) -> Verdicts:
+    origins = None
+    if expect.outcomes:  # VEC-2: put each group of ties in the stored order
+        logits = expand(request.logits)
         origins = np.empty(len(got), dtype=np.intp)
         origins[np.argsort(logits, kind="stable")] = np.lexsort((-got, logits))
         got = got[origins]
 
     failed = []
-    for outcome in outcomes:
-        interval = outcome.interval(grade)
-        low, high = expand(interval.low), expand(interval.high)
-        wrong = ~((low <= got) & (got <= high))
-        if not wrong.any():
-            shares = _compared(outcome, got, low, high, wrong).shares() if measure else ()
-            return Verdicts({}, shares)
-        failed.append(_compared(outcome, got, low, high, wrong))
+    for outcome in expect.outcomes or (expect,):
+        if standard.is_stored:
+            seen = _against_interval(outcome, got, standard)
+        else:
+            seen = _worked_out(outcome, request, got, standard, exact_from)
+        lined = seen.map(lambda values: values[None])
+        if not seen.wrong.any():
+            return Verdicts({}, [((0,), lined)], set(_vague(request, lined, standard)))
+        failed.append(seen)
     nearest = min(failed, key=lambda each: np.count_nonzero(each.wrong))
     if origins is not None:  # back to the port's own positions
         nearest = nearest.map(itemgetter(np.argsort(origins)))
-    return Verdicts({0: value_miss(case.request, nearest)}, nearest.shares() if measure else ())
+    lined = nearest.map(lambda values: values[None])
+    return Verdicts({0: value_miss(request, nearest)}, [((0,), lined)])
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _compared(outcome: Expect, got: Floats, low: Floats, high: Floats, wrong: Flags) -> Comparison:
-    expected = expand(outcome.result)
+def _against_interval(outcome: Expect, got: Floats, standard: Standard) -> Comparison:
+    """If all is right, it holds only the answers that are not the correctly rounded result."""
+    expected, interval = expand(outcome.result), outcome.interval(standard.grade)
+    differs = got != expected
+    if not differs.any():
+        return Comparison(got[:0], got[:0], got[:0], got[:0], differs[:0])
+    low, high = expand(interval.low), expand(interval.high)
+    wrong = ~((low <= got) & (got <= high))
+    if not wrong.any():
+        # A long row is mostly runs of one answer, and the first of each run stands for it.
+        differs[1:] &= (got[1:] != got[:-1]) | (expected[1:] != expected[:-1])
+        got, expected, low, high, wrong = (x[differs] for x in (got, expected, low, high, wrong))
     within = np.where(got < expected, expected - low, high - expected)
     within[np.isinf(expected)] = 0
     return Comparison(got, expected, np.abs(got - expected), within, wrong)
+
+
+def _worked_out(
+    outcome: Expect, request: Request, got: Floats, standard: Standard, exact_from: float
+) -> Comparison:
+    """For a standard that no interval is stored for."""
+    if request.operation.filters:  # only what is removed has an interval that ends at 0
+        kept = expand(outcome.interval("stable").high) > 0
+        request = request.replace(logits=np.where(kept, expand(request.logits), -np.inf))
+    rows = request.by_row(got, request.operation.result)
+    return screen(request, rows, standard, exact_from).map(request.flat)
 
 
 def value_miss(request: Request, compared: Comparison) -> Miss:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 from logitcheck.model.ids import Ids
-from logitcheck.model.precision import Grade
+from logitcheck.model.precision import Grade, Standard
+
+from .measures import Worst
 
 Status = Literal["passed", "failed", "known", "skipped"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -49,7 +51,7 @@ class Called:
 @dataclass
 class PortResult:
     name: str
-    grade: Grade
+    standard: Standard
     replay: Callable[[str], str]  # from an id to the command that runs that case again
     called: Called | None = None
     entries: list[Entry] = field(default_factory=list)
@@ -60,6 +62,11 @@ class PortResult:
     settle: str = ""  # the command that would clear the obstacles, if options can
     # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).
     shares: Counter[tuple[str, int, int]] = field(default_factory=Counter)
+    worst: dict[tuple[str, str], Worst] = field(default_factory=dict)  # by operation and dtype
+
+    @property
+    def grade(self) -> Grade:
+        return self.standard.grade
 
     @property
     def exit_status(self) -> int:

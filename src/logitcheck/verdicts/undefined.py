@@ -6,7 +6,7 @@ from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Stored
 from logitcheck.model.ids import RowIds
 from logitcheck.model.messages import RAISED, Breakdown, Reply, is_typo
-from logitcheck.model.precision import Grade
+from logitcheck.model.precision import Standard
 from logitcheck.truth.cases import by_kind
 from logitcheck.truth.operations import FORMULAS
 
@@ -14,7 +14,7 @@ from .judge import Miss, judge_values, numbers
 from .wording import row as shown
 
 
-def judge_undefined(case: Stored, answer: Reply | Breakdown, grade: Grade) -> Miss | None:
+def judge_undefined(case: Stored, answer: Reply | Breakdown, standard: Standard) -> Miss | None:
     request = case.request
     if isinstance(answer, Reply) and answer.error == RAISED and not is_typo(answer.message or ""):
         return None
@@ -31,8 +31,9 @@ def judge_undefined(case: Stored, answer: Reply | Breakdown, grade: Grade) -> Mi
 
     others = np.flatnonzero(~undefined).tolist()
     for ids, batch in by_kind(RowIds("{}", others), request.take(others), "") if others else ():
-        if grade == "strict" or not batch.strict_only:
-            for index, miss in judge_values(batch, got[list(ids.numbers)], grade).misses.items():
+        if standard.grade == "strict" or not batch.strict_only:
+            verdicts = judge_values(batch, got[list(ids.numbers)], standard)
+            for index, miss in verdicts.misses.items():
                 detail = f"{miss.detail}   in row {ids.numbers[index]}, beside an undefined row"
                 return Miss("spread", detail, "WIRE-5")
     return None

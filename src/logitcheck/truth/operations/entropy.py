@@ -8,11 +8,15 @@ def bound(b: Bounds, entropy: Real) -> Real:
     row, x = b.row, b.x()
     g = b.e(x) + row.least(row.p * 2, b.floor)
     r = b.s
-    if b.grade == "stable":
+    if b.grade != "strict":
         absorbed = row.others(row.least(row.p * row.surprise, entropy * b.acc))
-        r = row.every(g * (x + 1)) + 2 * absorbed
+        r = row.every(g * (x + 1)) + b.summing(2 * absorbed, entropy)
     summed = row.every(g * row.surprise) + entropy * (b.depth + 8 * b.u) + r
     return row.least(summed + b.stored(entropy) + b.lost, b.levels + 1.0)
 
 
-FORMULA = Formula(value=lambda row: row.every(row.p * row.surprise), bound=bound)
+FORMULA = Formula(
+    value=lambda row: row.every(row.p * row.surprise),
+    bound=bound,
+    other_sums=lambda row: [row.p * row.surprise, row.exp(-row.distance) * row.distance],
+)

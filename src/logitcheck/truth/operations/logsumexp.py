@@ -8,4 +8,5 @@ FORMULA = Formula(
     value=lambda row: row.level + row.log_total,
     bound=lambda b, size: b.log_total + abs(b.row.level) * (2 * b.u) + b.stored(size),
     masked=-inf,
+    may_be_one_sum=True,  # as ONNX Runtime's ReduceLogSumExp is
 )

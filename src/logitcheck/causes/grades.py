@@ -1,0 +1,86 @@
+"""What a wrong answer is still good for: the lower grade that it meets, and why only that one."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitcheck.model.arrays import Floats
+from logitcheck.model.precision import GRADES, Grade, Standard
+from logitcheck.model.requests import Request
+from logitcheck.truth.bounds import strict_only
+from logitcheck.truth.lanes import lost_by_one_sum
+from logitcheck.truth.operations import FORMULAS
+from logitcheck.truth.screen import Comparison, screen
+from logitcheck.verdicts.measures import says_nothing
+
+from .cause import Cause
+
+
+def _direct(name: str, explanation: str) -> Cause:
+    return Cause(name, explanation, lambda e: False, strength="direct")
+
+
+ONE_SUM = _direct(
+    "one-running-sum",
+    "the total is a single running sum, which loses small weights on a long row. Sum in 4 lanes "
+    "or more, in blocks, or pairwise.",
+)
+ROUNDED_QUOTIENT = _direct(
+    "quotient-rounded",
+    "z/T is rounded to 16 bits before the maximum is subtracted. Convert the logits to float32, "
+    "and then divide.",
+)
+ROUNDED_STEPS = _direct(
+    "rounded-on-the-way",
+    "a value on the way, such as a gap, a weight or the total, is rounded to 16 bits. Compute in "
+    "float32, and round only the result.",
+)
+OF_GRADES = (ONE_SUM, ROUNDED_QUOTIENT, ROUNDED_STEPS)
+# How a total that is too small moves each logarithm.
+_SIGNS = {"log_softmax": 1, "logsumexp": -1, "cross_entropy": -1}
+
+
+@np.errstate(all="ignore")
+def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple[str, Cause | None]:
+    """The best grade below the standard's that the answer meets, if any, and a known reason."""
+    if standard.grade == "stable" or request.operation.result == "draw":
+        return "", None
+    if request.operation.filters:  # of a wrong set of candidates, no grade is met
+        kept = (seen.expected > 0) | (seen.within > standard.atol)
+        request = request.replace(logits=np.where(kept, request.array("logits"), -np.inf))
+    narrow, request = request.dtype, request.replace(dtype=standard.result_dtype or request.dtype)
+    got = request.by_row(seen.got, request.operation.result)
+
+    def meets(rival: Request, grade: Grade) -> bool:
+        against = screen(rival, got, replace(standard, grade=grade))
+        is_probability = FORMULAS[request.op].is_probability
+        return not (against.wrong.any() or says_nothing(against, is_probability=is_probability))
+
+    lower = [] if strict_only(request).any() else GRADES[: GRADES.index(standard.grade)]
+    met = next((grade for grade in reversed(lower) if meets(request, grade)), "")
+    if standard.grade != "accurate" or request.shape:  # the other causes cover `strict`
+        return met, None
+    logits, t = request.array("logits"), request["temperature"]
+    if narrow.bits < 16 and t != 1:
+        inverse, short = np.float32(1 / t), narrow.round(t)
+        for scaled in (logits / t, logits * inverse, logits / short, logits * narrow.round(1 / t)):
+            rounded = narrow.round(scaled)
+            rival = request.replace(logits=rounded, temperature=1)
+            if (np.isfinite(rounded) == np.isfinite(logits)).all() and meets(rival, "accurate"):
+                return met, ROUNDED_QUOTIENT
+    if met and _fits_one_sum(request, seen, got):
+        return met, ONE_SUM
+    return met, ROUNDED_STEPS if met and request.dtype.bits < 16 else None
+
+
+def _fits_one_sum(request: Request, seen: Comparison, got: Floats) -> bool:
+    """Whether the total is off by about what such a sum loses, and the answer by nothing else."""
+    formula, lost = FORMULAS[request.op], lost_by_one_sum(request)
+    if formula.is_probability:
+        predicted = seen.expected * (1 + lost)
+    elif request.op in _SIGNS:
+        predicted = seen.expected + _SIGNS[request.op] * lost
+    else:
+        return False
+    left, error = (np.abs(got[0] - each)[seen.wrong] for each in (predicted, seen.expected))
+    return bool((left < error / 3).all())

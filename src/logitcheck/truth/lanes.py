@@ -1,0 +1,66 @@
+"""BND-9: the errors that the usual ways of summing really make on a row's own weights."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitcheck.model.arrays import Floats
+from logitcheck.model.requests import Request
+
+from .estimates import PlainRows
+from .operations import FORMULAS
+
+_ANY_ORDER = 24  # up to this many logits, `depth` covers every order of summation
+_ONE_SUM = 0.625  # there is only one way to make it, so it needs less than twice its own error
+
+
+@np.errstate(all="ignore")
+def slip(request: Request) -> Floats:
+    """W, for each row."""
+    worst = np.zeros((len(request.rows()), 1))
+    for terms in _sums(request) if request.row_length > _ANY_ORDER else ():
+        total = terms.sum(axis=1, keepdims=True, dtype=np.float64)
+        ways = [(lanes, 1.0) for lanes in _arrangements(terms)]
+        if terms.itemsize == 8 or FORMULAS[request.op].may_be_one_sum:
+            ways.append((terms[..., None], _ONE_SUM))
+        for lanes, share in ways:
+            lost = np.abs(_lost(lanes)).max(axis=1, keepdims=True)
+            worst = np.fmax(worst, np.nan_to_num(share * lost / total, posinf=0))
+    return worst
+
+
+@np.errstate(all="ignore")
+def lost_by_one_sum(request: Request) -> float:
+    """Of a row's total, the share that a single running sum loses. It may be below 0."""
+    weights = next(_sums(request))
+    return float(_lost(weights[..., None])[0, -1] / weights.sum(dtype=np.float64))
+
+
+def _sums(request: Request) -> Iterator[NDArray[Any]]:
+    """The terms of each sum, in the type that sums."""
+    rows, kind = PlainRows(request), "float64" if request.dtype.name == "float64" else "float32"
+    for terms in (np.exp(-rows.distance), *FORMULAS[request.op].other_sums(rows)):
+        yield np.nan_to_num(rows.unmasked(terms)).astype(kind)
+
+
+def _arrangements(terms: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    """Each is indexed by row, then step, then lane."""
+    n = terms.shape[1]
+    padded = np.pad(terms, ((0, 0), (0, -n % 64)))
+    for lanes in (2, 4, 8, 16, 32)[terms.itemsize < 8 :]:  # 128 bits hold two float64s
+        yield padded.reshape(len(terms), -1, lanes)
+    yield padded[:, ::-1].reshape(len(terms), -1, 4)
+    yield padded.reshape(len(terms), 4, -1).swapaxes(1, 2)  # a quarter of the row to each
+    for block in (16, 32, 64):  # one running sum of the blocks' own totals
+        yield padded.reshape(len(terms), -1, block).sum(axis=2, keepdims=True)
+
+
+def _lost(lanes: NDArray[Any]) -> Floats:
+    """What all the lanes' running sums have lost after each step."""
+    sums = lanes.cumsum(axis=1)
+    before, added, after = sums[:, :-1], lanes[:, 1:], sums[:, 1:]
+    took = after - before  # Knuth's exact error of an addition
+    errors = (before - (after - took)) + (added - took)
+    return np.pad(errors.sum(axis=2, dtype=np.float64).cumsum(axis=1), ((0, 0), (1, 0)))

@@ -1,0 +1,58 @@
+"""How far answers are from the truth, and whether their bound says anything."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logitcheck.model.arrays import Floats
+from logitcheck.model.precision import Dtype
+from logitcheck.truth.screen import Comparison
+
+
+class Worst(NamedTuple):
+    """The largest error of one operation and dtype, measured in two ways."""
+
+    ulps: float
+    ulps_case: str
+    share: float
+    share_case: str
+
+    def merged(self, other: "Worst") -> "Worst":
+        return Worst(
+            *max(self[:2], other[:2], key=lambda each: each[0]),
+            *max(self[2:], other[2:], key=lambda each: each[0]),
+        )
+
+
+@np.errstate(all="ignore")
+def shares(seen: Comparison) -> Floats:
+    """Of its bound, how much each answer uses. Above 1 exactly when it is wrong."""
+    used = seen.error / seen.within
+    inside: Floats = np.minimum(np.fmax(used, 0), 1)
+    if seen.wrong.any():
+        inside[seen.wrong] = np.fmin(used[seen.wrong], np.inf).clip(1 + 2**-52)
+    return inside
+
+
+@np.errstate(all="ignore")
+def ulps(seen: Comparison, dtype: Dtype) -> Floats:
+    """Each error in units of the last place of its exact result. A wrong NaN is infinitely far."""
+    binade = (seen.expected.view(np.int64) & 0x7FF0_0000_0000_0000).view(np.float64)
+    units: Floats = seen.error / (binade.clip(dtype.tiny, dtype.largest) * (2 * dtype.out))
+    if not units.max(initial=0) < np.inf:
+        units[~np.isfinite(units)] = np.where(seen.wrong, np.inf, 0)[~np.isfinite(units)]
+    return units
+
+
+@np.errstate(invalid="ignore")
+def says_nothing(seen: Comparison, *, is_probability: bool) -> list[int]:
+    """BND-10: the rows whose bound would accept a plainly wrong answer."""
+    widest = np.fmax.reduce(seen.within, axis=None)
+    if widest < (0.5 / seen.within.shape[1] if is_probability else 0.5):
+        return []
+    if is_probability:
+        vague = np.fmax.reduce(seen.within, axis=1) >= seen.expected.max(axis=1) / 2
+    else:
+        finite = np.isfinite(seen.within)
+        vague = ((seen.within > 0.5 + np.abs(seen.expected) / 16) & finite).any(axis=1)
+    return list(np.flatnonzero(vague).tolist())

@@ -79,7 +79,8 @@ def by_the_spec(request, grade):
         y = m / t + big_l
         return {m: (y, s + 4 * u * big_l + 2 * u * abs(m / t) + out * abs(y) + floor + lost)}
     if op == "entropy":
-        y, g = -every(lambda z: p[z] * logs[z]), {z: e[z] + min(2 * p[z], floor) for z in counts}
+        under = min(floor, 2.0**-125) if grade == "accurate" else floor
+        y, g = -every(lambda z: p[z] * logs[z]), {z: e[z] + min(2 * p[z], under) for z in counts}
         worst = 2 * others(lambda z: min(acc * y, -p[z] * logs[z]))
         r = every(lambda z: g[z] * (1 + x[z])) + (min(worst, y * cap) if y else 0)
         bound = -every(lambda z: g[z] * logs[z]) + (depth + 8 * u + out) * y + (r if stable else s)

@@ -1,12 +1,15 @@
 """ENT-1."""
 
+from logitcheck.model.precision import DTYPES
 from logitcheck.truth.bounds import Bounds, Real
 from logitcheck.truth.formula import Formula
 
 
 def bound(b: Bounds, entropy: Real) -> Real:
     row, x = b.row, b.x()
-    g = b.e(x) + row.least(row.p * 2, b.floor)
+    # At `accurate` the probabilities are never stored in 16 bits, so they underflow as float32.
+    underflow = min(b.floor, 2 * DTYPES["float32"].tiny) if b.grade == "accurate" else b.floor
+    g = b.e(x) + row.least(row.p * 2, underflow)
     r = b.s
     if b.grade != "strict":
         absorbed = row.others(row.least(row.p * row.surprise, entropy * b.acc))

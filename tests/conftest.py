@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # else each process spends 0.1 s starting idle threads
+os.environ["MALLOC_TOP_PAD_"] = str(2**26)  # else glibc fetches new pages for each long row
 
 settings.register_profile(
     "seeded",

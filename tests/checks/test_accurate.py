@@ -41,6 +41,18 @@ def test_production_kernels_pass(op, dtype):
         check(op, rows.repeat(len(chosen), axis=0), got, temperature=t)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("lanes", [4, 8, 32])
+def test_online_code_passes_on_a_row_that_keeps_rising(lanes, dtype):
+    rows = np.linspace([0, 0, -3, 0], [1, 10, 0.01, 1e-3], 50_257, dtype=dtype).T
+    kernel = partial(kernels.computed, partial(kernels.online_in_lanes, lanes))
+    right = computed(kernel, "softmax", rows)
+    check("softmax", rows, right)
+    for row, got in zip(rows, right, strict=True):
+        with pytest.raises(AssertionError):
+            check("softmax", row, got * 1.001)
+
+
 @pytest.mark.parametrize("kind", ["N(0, 1)", "N(0, 9)", "flat", "half masked"])
 @pytest.mark.parametrize("op", ROW_OPS[:4])
 def test_small_errors_in_float32_fail(op, kind):

@@ -34,6 +34,16 @@ def online(size, z):
     return z.max(), total
 
 
+def online_in_lanes(count, z):
+    """Each lane has its own running peak."""
+    steps = blocks(z, count, -np.inf)
+    peaks = np.maximum.accumulate(np.maximum(steps, np.finfo(z.dtype).min))
+    factors, totals = np.exp(np.vstack([peaks[:1], peaks[:-1]]) - peaks), 0
+    for factor, weight in zip(factors, np.exp(steps - peaks), strict=True):
+        totals = totals * factor + weight
+    return z.max(), (totals * np.exp(peaks[-1] - z.max())).sum()
+
+
 def merged(size, z):
     """Each block has its own peak, as the threads of a GPU have."""
     parts = blocks(z, size, -np.inf)

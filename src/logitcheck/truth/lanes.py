@@ -20,8 +20,10 @@ _ONE_SUM = 0.625  # there is only one way to make it, so it needs less than twic
 def slip(request: Request) -> Floats:
     """W, for each row."""
     worst = np.zeros((len(request.rows()), 1))
-    for terms in _sums(request) if request.row_length > _ANY_ORDER else ():
+    for number, terms in enumerate(_sums(request) if request.row_length > _ANY_ORDER else ()):
         total = terms.sum(axis=1, keepdims=True, dtype=np.float64)
+        if number == 0:  # the weights
+            worst = np.nan_to_num(_lost_by_rescaling(terms) / total, posinf=0)
         ways = [(lanes, 1.0) for lanes in _arrangements(terms)]
         if terms.itemsize == 8 or FORMULAS[request.op].may_be_one_sum:
             ways.append((terms[..., None], _ONE_SUM))
@@ -55,6 +57,15 @@ def _arrangements(terms: NDArray[Any]) -> Iterator[NDArray[Any]]:
     yield padded.reshape(len(terms), 4, -1).swapaxes(1, 2)  # a quarter of the row to each
     for block in (16, 32, 64):  # one running sum of the blocks' own totals
         yield padded.reshape(len(terms), -1, block).sum(axis=2, keepdims=True)
+
+
+def _lost_by_rescaling(weights: NDArray[Any]) -> Floats:
+    """Online code multiplies a lane's sum by a rounded factor each time the lane's peak rises."""
+    lanes = np.pad(weights, ((0, 0), (0, -weights.shape[1] % 4))).reshape(len(weights), -1, 4)
+    rises = lanes[:, 1:] > np.maximum.accumulate(lanes, axis=1)[:, :-1]
+    rescaled = lanes.cumsum(axis=1)[:, :-1].sum(axis=(1, 2), where=rises, dtype=np.float64)
+    lost: Floats = rescaled[:, None] * (np.finfo(weights.dtype).eps / 4)
+    return lost
 
 
 def _lost(lanes: NDArray[Any]) -> Floats:

@@ -123,7 +123,7 @@ def test_a_single_column_is_one_row(here, text):
         ("a.txt", "NA 1.25\n0.5 -1.5\n", "'NA' is not a number"),
         ("a.csv", "NA,NA\n0.5,-1.5\n", "'NA' is not a number"),
         ("a.txt", "0 " * (MAX_ROW + 9), "past the limit"),
-        ("a.json", '{"columns": [0, 1], "index": [0], "data": [[2.5, 1.25]]}', "run --key"),
+        ("a.json", '{"columns": [0, 1], "index": [0], "data": [[2.5, 1.25]]}', "give --key"),
         ("a.json", '{"cat": [2.5, 0.5], "dog": [1.25, -1.5]}', "holds cat, dog"),
         ("a.csv", "1,2\n3\n", "line 2 has 1 values, not 2"),
         ("a.csv", "1,,3\n", "line 1, column 2"),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from planting import PLANTED, diagnosed, found
+from running import logitcheck
 
 Z = {"logits": [2.4, 1.1, 0.2]}
 FALLING = {"logits": [4, 3, 2, 1, 0], "temperature": 2, "top_p": 0.85, "min_p": 0.2}
@@ -98,3 +99,24 @@ def test_captures_that_cannot_be_compared(here, after, reason):
     ran = diagnosed(Z | {"tokens": ["a", "b", "c"]}, after)
     assert ran.status == 2
     assert reason in ran.err
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "option"),
+    [
+        ("z.csv", "0,2.5,1.25\n1,0.5,-1.5\n2,0.5,0.25\n", ("--columns", "2:")),
+        ("z.json", '{"p": [[1, 0, 0]], "z": [[2.5, 1.25]]}', ("--key", "z")),
+    ],
+)
+def test_the_option_that_a_refusal_names_is_taken_wherever_a_file_is(here, name, content, option):
+    here(name, content)
+    here("c.json", f'{{"logits": "{name}"}}')
+    for command, words in [
+        (("diagnose", "c.json", "c.json"), "of 2 logits"),
+        (("explain", name, "--row", 0), "0.7773"),
+        (("vectors", "add", "v.json", name, "--row", 0), "a row of 2 logits"),
+    ]:
+        refused, ran = logitcheck(*command), logitcheck(*command, *option)
+        assert (refused.status, ran.status) == (2, 0)
+        assert option[0] in refused.err
+        assert words in ran.out + ran.err

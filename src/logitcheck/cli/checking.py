@@ -170,7 +170,7 @@ def _report(results: "list[PortResult]", given: dict[str, Any]) -> None:
 @options.select
 @click.option("--vectors", type=INPUT, multiple=True, help="Vectors in place of the bundled ones.")
 @click.option("--logits", type=INPUT_FILE, help="Your own rows: .npy .npz .safetensors .json .csv")
-@click.option("--key", metavar="NAME", help="--logits: which array of the file.")
+@options.key
 @options.columns
 @click.option("--temperature", type=float, callback=options.positive, help="--logits: T.")
 @click.option("--targets", "--target", metavar="FILE|INDEX", help="--logits: for cross_entropy.")

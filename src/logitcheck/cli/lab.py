@@ -18,18 +18,20 @@ if TYPE_CHECKING:
     from logitcheck.model.arrays import Floats
 
 
-def one_row(words: tuple[str, ...], row: int | None, columns: str | None) -> "Floats":
+def one_row(
+    words: tuple[str, ...], row: int | None, key: str | None, columns: str | None
+) -> "Floats":
     """Numbers from the command line, or a row of the one file named there."""
     import numpy as np
 
     if len(words) == 1 and os.path.isfile(words[0]):
         from logitcheck.inputs.tables import read_row
 
-        source, logits = read_row(Path(words[0]), row, columns)
+        source, logits = read_row(Path(words[0]), row, key, columns)
         click.echo(f"read {printable(source)}: a row of {len(logits):,} logits", err=True)
         return logits
-    if row is not None or columns:
-        raise click.UsageError("--row and --columns go with a file")
+    if row is not None or key or columns:
+        raise click.UsageError("--row, --key and --columns go with a file")
     return np.array(options.numbers(words))
 
 
@@ -37,6 +39,7 @@ def one_row(words: tuple[str, ...], row: int | None, columns: str | None) -> "Fl
 @click.argument("words", metavar="LOGITS...", nargs=-1)
 @click.option("--logits", "file", type=INPUT_FILE, help="The same as a file in place of LOGITS.")
 @click.option("--row", type=click.IntRange(0), help="Which row of a file that has several.")
+@options.key
 @options.columns
 @click.option(
     "--temperature", "-T", type=float, multiple=True, help="Repeat it to compare. Default: 1."
@@ -58,7 +61,7 @@ def explain(words: tuple[str, ...], file: str | None, **given: Any) -> None:
         raise click.UsageError("give logits or one file, as in: logitcheck explain 2.4 1.1 0.2")
     words = words or (str(file),)
     options.refuse_overwriting([given["html"]], words[:1])
-    logits = one_row(words, given["row"], given["columns"])
+    logits = one_row(words, given["row"], given["key"], given["columns"])
     filters = {k: given[k] for k in FILTERS if given[k] is not None}
     each = [Settings(t, **filters) for t in given["temperature"] or [1.0]]
     try:
@@ -75,8 +78,12 @@ def explain(words: tuple[str, ...], file: str | None, **given: Any) -> None:
 @click.command()
 @click.argument("before", type=INPUT_FILE)
 @click.argument("after", type=INPUT_FILE)
+@options.key
+@options.columns
 @click.option("--json", type=OUTPUT, help="Write the causes and their figures as JSON.")
-def diagnose(before: str, after: str, json: Path | None) -> None:
+def diagnose(
+    before: str, after: str, key: str | None, columns: str | None, json: Path | None
+) -> None:
     """Find why the output changed between two captures of one prompt.
 
     A capture is a JSON object with `logits`, and optionally `temperature`, `top_k`, `top_p`,
@@ -86,7 +93,7 @@ def diagnose(before: str, after: str, json: Path | None) -> None:
     from logitcheck.lab.captures import read_capture
     from logitcheck.lab.diagnose import diagnose as diagnosed
 
-    old, new = read_capture(Path(before)), read_capture(Path(after))
+    old, new = (read_capture(Path(each), key, columns) for each in (before, after))
     options.refuse_overwriting([json], [*old.files, *new.files])
     diagnosis = diagnosed(old, new)
     click.echo(telling.as_text(diagnosis))

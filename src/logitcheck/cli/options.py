@@ -92,6 +92,7 @@ dtypes = click.option(
 select = click.option("--select", multiple=True, metavar="GLOB", help="Only these; * crosses /.")
 
 
+key = click.option("--key", metavar="NAME", help="Which array of a file holds the logits.")
 columns = click.option(
     "--columns", metavar="A,B,C:F", help="The logits' columns in a table: names, or numbers from 1."
 )

@@ -77,6 +77,7 @@ def export(folder: Path, **selectors: Any) -> None:
 @options.filters
 @click.option("--draws", type=click.IntRange(1, 10**7), help="For sample. Default: 10000.")
 @click.option("--row", type=click.IntRange(0), help="Which row, if LOGITS is a file of several.")
+@options.key
 @options.columns
 @click.option("--name", help="The id's third part. Default: a hash of the input.")
 @click.option("--note", default="A case added by a user.", help="What a failure would mean.")
@@ -92,7 +93,7 @@ def add(file: Path, logits: tuple[str, ...], note: str, **settings: Any) -> None
 
     if file.suffix != ".json":
         raise click.UsageError(f"the vector file comes first, ending in .json, not {file}")
-    row, columns, name = map(settings.pop, ("row", "columns", "name"))
-    case = building.user_case(one_row(logits, row, columns), settings, name, note)
+    row, key, columns, name = map(settings.pop, ("row", "key", "columns", "name"))
+    case = building.user_case(one_row(logits, row, key, columns), settings, name, note)
     building.add([case], file)
     click.echo(f"added {case.id} to {file}" + (f"; it expects {case.error}" if case.error else ""))

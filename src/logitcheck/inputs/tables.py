@@ -70,7 +70,7 @@ def open_logits(
     elif any(map(LABELS.fullmatch, tables)):  # such as input_ids
         tables = {}
     if not tables:
-        raise CannotCheck(f"{path} holds no array of logits; name it `logits`, or give run --key")
+        raise CannotCheck(f"{path} holds no array of logits; name it `logits`, or give --key")
     for table in tables.values():
         check_logits(table)
     return tables, next(iter(aims), None)
@@ -81,16 +81,18 @@ def target_names(names: Collection[str]) -> list[str]:
     return [name for known in TARGET_NAMES for name in names if name.lower() == known]
 
 
-def only_table(path: Path, columns: str | None = None) -> Table:
-    tables, _ = open_logits(path, None, columns)
+def only_table(path: Path, key: str | None, columns: str | None) -> Table:
+    tables, _ = open_logits(path, key, columns)
     if len(tables) > 1:
-        raise CannotCheck(f"{path} holds {', '.join(tables)}; name the one to use `logits`")
+        raise CannotCheck(f"{path} holds {', '.join(tables)}; name one `logits`, or give --key")
     return next(iter(tables.values()))
 
 
-def read_row(path: Path, row: int | None, columns: str | None) -> tuple[str, Floats]:
+def read_row(
+    path: Path, row: int | None, key: str | None, columns: str | None
+) -> tuple[str, Floats]:
     """Where it was read from, and the file's only row or the one numbered `row`."""
-    table = only_table(path, columns)
+    table = only_table(path, key, columns)
     if (row is None and table.row_count > 1) or (row or 0) >= table.row_count:
         last = table.row_count - 1
         raise CannotCheck(f"{path} has {last + 1:,} rows; choose one from 0 to {last} with --row")
@@ -258,7 +260,7 @@ def _json(path: Path, key: str | None) -> dict[str, Table]:
     # JSON has no dtypes to tell logits from token ids, an index or a table's columns.
     named = [name for name in content if (name == key if key else name.lower() == "logits")]
     if not named and (len(lists) > 1 or key):
-        raise CannotCheck(f"{path} holds {', '.join(lists)}; name one `logits`, or give run --key")
+        raise CannotCheck(f"{path} holds {', '.join(lists)}; name one `logits`, or give --key")
     aims = [name for name in aims if not re.search("'[a-zA-Z]", str(content[name])[:40])]  # words
     return {name: of_json(f"{path}: {name}", content[name]) for name in (*(named or lists), *aims)}
 

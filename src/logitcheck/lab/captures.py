@@ -46,7 +46,8 @@ class Capture:
         return list(rows)
 
 
-def read_capture(path: Path) -> Capture:
+def read_capture(path: Path, key: str | None, columns: str | None) -> Capture:
+    """`key` and `columns` choose the logits in a file that the capture names."""
     content = (
         read_json(path) if path.suffix.lower() not in (".npy", ".npz", ".safetensors") else None
     )
@@ -56,11 +57,14 @@ def read_capture(path: Path) -> Capture:
         )
     given_logits = content.pop("logits")
     files = [path, path.parent / given_logits] if isinstance(given_logits, str) else [path]
-    logits = only_table(files[1]) if files[1:] else of_json(f"{path}: logits", given_logits)
+    if files[1:]:
+        logits = only_table(files[1], key, columns)
+    else:
+        logits = of_json(f"{path}: logits", given_logits)
     check_logits(logits)
     if isinstance(options := content.get("options"), dict):  # where Ollama keeps its settings
         del content["options"]
-        if twice := [key for key in options if content.get(key, options[key]) != options[key]]:
+        if twice := [name for name, value in options.items() if content.get(name, value) != value]:
             raise CannotCheck(f"{path}: {twice[0]} has one value under options and another outside")
         content |= options
     try:

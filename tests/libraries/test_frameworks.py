@@ -49,9 +49,11 @@ def test_assert_conforms_takes_their_arrays(dtype):
         (tensor, torch.softmax),
         (jax.numpy.asarray(values, dtype), jax.nn.softmax),
     ):
-        assert_conforms("softmax", logits, softmax(logits, 0), axis=0)
+        grade = "accurate" if dtype == "float32" else "stable"  # in 16 bits both round on the way
+        assert_conforms("softmax", logits, softmax(logits, 0), axis=0, grade=grade)
         with pytest.raises(AssertionError, match=f"in {dtype}"):
-            assert_conforms("softmax", logits, softmax(logits, 0))
+            assert_conforms("softmax", logits, softmax(logits, 0), grade=grade)
+    assert_conforms("softmax", tensor, tensor.float().softmax(0).to(tensor.dtype), axis=0)
 
 
 def test_a_modules_own_parameters_are_seen(here):

@@ -59,10 +59,15 @@ def rows():
     cat = partial(subprocess.run, ["/bin/cat"], input=line, stdout=subprocess.PIPE)
     per_process = best(lambda: [cat() for _ in range(500)]) / 500
     per_row = best(lambda: mpmath_softmax(logits(VOCABULARY)))
-    for dtype, grade, target in (("float32", "accurate", 70), ("float64", "strict", 50)):
+    for dtype in ("float32", "float64"):
         file = saved("short", 200_000, 8, dtype=dtype)
         seconds = command("run", "cpp", "--op", "softmax", "--logits", file)
         faster(f"cpp, 200,000 {dtype} rows of 8", seconds, 200_000 * per_process, 80)
+    for dtype, grade, target in (
+        ("float32", "stable", 70),
+        ("float32", "accurate", 70),
+        ("float64", "strict", 50),
+    ):
         file = saved("long", 256, VOCABULARY, dtype=dtype)
         seconds = command(
             "run", "--call", "scipy.special:softmax", "--logits", file, "--grade", grade
@@ -148,6 +153,12 @@ def others():
     pair("`assert_conforms`", "3 logits", conforms(3), "256 × 50,257", conforms(256, VOCABULARY))
     one = plugin("port='cpp', select='softmax/ties/*'")
     pair("pytest plugin, cpp", "one family", one, "every vector", plugin("port='cpp'"))
+    check = partial(logitcheck.check, scipy.special.softmax, dtype="float32")
+    one = best(partial(check, select="softmax/ties/*"))
+    pair("`check`, SciPy in float32", "one family", one, "every vector", best(check))
+    padded = partial(command, "run", "cpp", "--op", "softmax", "--multiple-of", 8)
+    one = padded("--select", "softmax/ties/*")
+    pair("`run cpp --multiple-of 8`", "one family", one, "softmax's vectors", padded())
     small, large = saved("ten", 10, 8), saved("all", 200_000, 8)
     page = partial(command, "run", "cpp", "--op", "softmax", "--html", "page.html", "--logits")
     pair("`run cpp --html`", "10 rows of 8", page(small), "200,000 rows", page(large))

@@ -4,7 +4,6 @@ import gc
 import os
 import signal
 import sys
-import traceback
 from typing import Any
 
 import click
@@ -45,6 +44,8 @@ class _Main(click.Group):
         except (click.ClickException, click.exceptions.Exit, click.Abort):
             raise
         except Exception as error:  # Python would exit 1, which reads as a verdict on the port
+            import traceback
+
             frame = traceback.extract_tb(error.__traceback__)[-1]
             where = f"{os.path.basename(frame.filename)}:{frame.lineno}"
             message = f"a fault in logitcheck itself, so no verdict: {error!r} at {where}"

@@ -71,6 +71,16 @@ class Pipes:
             self._unsent[0] = memoryview(self._unsent[0])[written:]
         return True
 
+    def push(self, size: int) -> None:
+        """Write a request that the pipe cannot hold for as long as the port is reading it, so that
+        the port has work while its last answer is judged."""
+        if size <= _PIPE_SIZE:
+            return
+        writable = select.poll()
+        writable.register(self._in, select.POLLOUT)
+        while self._unsent and writable.poll(1) and self.flush():
+            pass
+
     def lines(self, most: int, limit: int, timeout: float) -> list[bytes]:
         """From one to `most` lines. Raises Broken if none comes, or one runs past `limit` bytes."""
         deadline = time.monotonic() + timeout

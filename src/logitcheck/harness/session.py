@@ -80,6 +80,8 @@ class Session:
                 self._replay(window, self._restart(broken))
             sent = window.popleft()
             ahead -= sent.size
+            if window and self._pipes:
+                self._pipes.push(window[0].size)
             yield sent.batch, sent.answers
 
     def _send(self, batch: Parcel) -> _Sent:

@@ -1,6 +1,5 @@
 """Text files in and out. A write never leaves half a file, or loses what another run added."""
 
-import hashlib
 import io
 import json
 import os
@@ -55,6 +54,8 @@ def append_text(path: Path, text: str) -> None:
 
 def locked(path: Path) -> AbstractContextManager[object]:
     """Hold this while reading a file and writing it back."""
+    import hashlib
+
     from filelock import FileLock
 
     name = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:20]

@@ -21,16 +21,22 @@ def slip(request: Request) -> Floats:
     """W, for each row."""
     worst = np.zeros((len(request.rows()), 1))
     for number, terms in enumerate(_sums(request) if request.row_length > _ANY_ORDER else ()):
-        total = terms.sum(axis=1, keepdims=True, dtype=np.float64)
         if number == 0:  # the weights
-            worst = np.nan_to_num(_lost_by_rescaling(terms) / total, posinf=0)
-        ways = [(lanes, 1.0) for lanes in _arrangements(terms)]
+            worst = _share(_lost_by_rescaling(terms), terms)
+        for lanes in _arrangements(terms):
+            worst = np.fmax(worst, _share(_lost(lanes), terms))
         if terms.itemsize == 8 or FORMULAS[request.op].may_be_one_sum:
-            ways.append((terms[..., None], _ONE_SUM))
-        for lanes, share in ways:
-            lost = np.abs(_lost(lanes)).max(axis=1, keepdims=True)
-            worst = np.fmax(worst, np.nan_to_num(share * lost / total, posinf=0))
+            worst = np.fmax(worst, _ONE_SUM * _share(_lost(terms[..., None]), terms))
     return worst
+
+
+@np.errstate(all="ignore")
+def least_slip(request: Request) -> Floats:
+    """No more than W, and far quicker to find: what the first way of summing loses."""
+    if request.row_length <= _ANY_ORDER:
+        return np.zeros((len(request.rows()), 1))
+    weights = next(_sums(request))
+    return _share(_lost(next(_arrangements(weights))), weights)
 
 
 @np.errstate(all="ignore")
@@ -38,6 +44,13 @@ def lost_by_one_sum(request: Request) -> float:
     """Of a row's total, the share that a single running sum loses. It may be below 0."""
     weights = next(_sums(request))
     return float(_lost(weights[..., None])[0, -1] / weights.sum(dtype=np.float64))
+
+
+def _share(lost: Floats, terms: NDArray[Any]) -> Floats:
+    """The most that was lost, as a share of each row's total."""
+    total = terms.sum(axis=1, keepdims=True, dtype=np.float64)
+    share: Floats = np.nan_to_num(np.abs(lost).max(axis=1, keepdims=True) / total, posinf=0)
+    return share
 
 
 def _sums(request: Request) -> Iterator[NDArray[Any]]:
@@ -74,4 +87,5 @@ def _lost(lanes: NDArray[Any]) -> Floats:
     before, added, after = sums[:, :-1], lanes[:, 1:], sums[:, 1:]
     took = after - before  # Knuth's exact error of an addition
     errors = (before - (after - took)) + (added - took)
-    return np.pad(errors.sum(axis=2, dtype=np.float64).cumsum(axis=1), ((0, 0), (1, 0)))
+    each_step = np.einsum("rsl->rs", errors)  # sum() is slow along a short axis
+    return np.pad(each_step.cumsum(axis=1, dtype=np.float64), ((0, 0), (1, 0)))

@@ -12,7 +12,7 @@ from logitcheck.model.requests import Request
 
 from .bounds import Bounds, probability_range
 from .estimates import PairedRows, PlainRows
-from .lanes import slip
+from .lanes import least_slip, slip
 from .operations import FORMULAS
 
 _SUBNORMAL = DTYPES["float64"].subnormal
@@ -41,8 +41,8 @@ def screen(
     `got` is already rounded to the dtype, with one line for each row. The rows are valid. Once a
     row has one wrong answer, its close calls are left unmarked.
 
-    W is slow to find. So a row that uses less than `exact_from` of its bound without W is left
-    with that smaller bound.
+    W is slow to find. So a row that uses less than `exact_from` of its bound without W, or with
+    a part of it, is left with that smaller bound.
     """
     formula, dtype = FORMULAS[request.op], request.dtype
     terms = (PairedRows if dtype.name == "float64" else PlainRows)(request)
@@ -59,14 +59,15 @@ def screen(
         beyond = (dtype.largest - np.sign(got) * high) - np.sign(got) * (0 if low is None else low)
         error = np.where(np.isinf(got), np.maximum(beyond, 0), error)
 
-    if standard.grade == "accurate":
+    w = np.zeros((len(got), 1))
+    for find in (least_slip, slip) if standard.grade == "accurate" else ():
         close = ~(error <= bound * (exact_from * (1 - 2 * terms.margin)))
         if terms.masked is not None:
             close &= ~formula.decided_by_masks(request)
-        if rows := np.flatnonzero(close.any(axis=1)).tolist():
-            w = np.zeros((len(got), 1))
-            w[rows] = slip(request.take(rows))
-            bound = formula.allowed(Bounds(terms, standard.grade, w), size, standard)
+        if not (rows := np.flatnonzero(close.any(axis=1)).tolist()):
+            break
+        w[rows] = find(request.take(rows))
+        bound = formula.allowed(Bounds(terms, standard.grade, w), size, standard)
 
     # The estimate and the bound can each lose a subnormal or so to underflow.
     right = error <= np.maximum(bound * (1 - terms.margin) - 3 * _SUBNORMAL, _SUBNORMAL)

@@ -4,6 +4,7 @@
 #include "axis.hpp"
 #include "numbers.hpp"
 #include "sampling.hpp"
+#include "training.hpp"
 
 using namespace logitcheck;
 using nlohmann::json;
@@ -25,7 +26,10 @@ static json answer(const json& request) {
     std::mt19937_64 generator(request.at("seed").get<std::uint32_t>());
     return sample(logits, request.at("draws"), generator, read_filters(request), options);
   }
-  const auto operation = [&](const Row& row, std::size_t index) -> Row {
+  const Rows rows(logits.size(), request.value("shape", std::vector{logits.size()}),
+                  request.value("axis", 0));
+  const auto operation = [&](std::size_t index) -> Row {
+    const Row row = rows.row(logits, index);
     if (op == "softmax") return softmax(row, options);
     if (op == "log_softmax") return log_softmax(row, options);
     if (op == "filter") return filter(row, read_filters(request), options);
@@ -34,23 +38,23 @@ static json answer(const json& request) {
     const json& target = request.at("target");
     return {cross_entropy(row, target.is_array() ? target.at(index) : target, options)};
   };
-  const bool packed = request.at("logits").is_object();
-  if (request.contains("shape")) {
-    return wire::write_array(along_axis(logits, request["shape"], request.at("axis"), operation),
-                             packed);
-  }
-  const Row result = operation(logits, 0);
-  const bool scalar = op == "logsumexp" || op == "entropy" || op == "cross_entropy";
-  return scalar ? wire::spell(result[0]) : wire::write_array(result, packed);
+  const Row result = wire::is_training(request)
+                         ? wire::answer_training(request, logits, rows, options)
+                         : rows.map(operation);
+  const bool by_row = op != "softmax" && op != "log_softmax" && op != "filter";
+  const bool is_one = !request.contains("shape") || request.contains("reduction");
+  if (by_row && is_one && !request.contains("upstream")) return wire::spell(result[0]);
+  return wire::write_array(result, request.at("logits").is_object());
 }
 
 int main() {
   std::ios::sync_with_stdio(false);
   std::cin.tie(nullptr);
   std::cout << R"({"protocol":1,"name":"cpp","dtypes":["float64","float32"],"ops":["softmax",)"
-               R"("log_softmax","logsumexp","cross_entropy","entropy","filter","sample"],)"
-               R"("features":["temperature","validation","masks","axis","base64"]})"
-            << std::endl;
+               R"("log_softmax","logsumexp","cross_entropy","entropy","filter","sample",)"
+            << wire::training_ops
+            << R"(],"features":["temperature","validation","masks","axis","base64",)"
+            << wire::training_features << "]}" << std::endl;
   for (std::string line; std::getline(std::cin, line);) {
     const json request = json::parse(line);
     json reply;

@@ -9,38 +9,57 @@
 
 namespace logitcheck {
 
-// operation(row, index) gives a Row of one value, or of one for each logit.
-template <class Operation>
-Row along_axis(const Row& logits, const std::vector<std::size_t>& shape, int axis,
-               Operation operation) {
-  const auto product = [&](auto from) {
-    return std::accumulate(from, shape.end(), std::size_t{1}, std::multiplies<>());
-  };
-  const int rank = static_cast<int>(shape.size());
-  if (axis < -rank || axis >= rank || product(shape.begin()) != logits.size()) {
-    throw std::out_of_range("the shape and the axis do not fit the logits");
-  }
-  if (logits.empty()) throw Error(Code::empty_logits);
-  if (axis < 0) axis += rank;
-  const std::size_t length = shape[axis], stride = product(shape.begin() + axis + 1);
-  const std::size_t rows = logits.size() / length;
-  Row row(length), result;
-  std::optional<Code> first;
-  for (std::size_t index = 0; index < rows; ++index) {
-    const auto at = [&](std::size_t i, std::size_t n) {
-      return (index / stride * n + i) * stride + index % stride;
+class Rows {
+ public:
+  Rows(std::size_t size, const std::vector<std::size_t>& shape, int axis) {
+    const auto product = [&](auto from) {
+      return std::accumulate(from, shape.end(), std::size_t{1}, std::multiplies<>());
     };
-    for (std::size_t i = 0; i < length; ++i) row[i] = logits[at(i, length)];
-    try {
-      const Row answer = operation(row, index);
-      result.resize(rows * answer.size());
-      for (std::size_t i = 0; i < answer.size(); ++i) result[at(i, answer.size())] = answer[i];
-    } catch (const Error& error) {
-      first = std::min(error.code, first.value_or(error.code));
+    const int rank = static_cast<int>(shape.size());
+    if (axis < -rank || axis >= rank || product(shape.begin()) != size) {
+      throw std::out_of_range("the shape and the axis do not fit the logits");
     }
+    if (size == 0) throw Error(Code::empty_logits);
+    if (axis < 0) axis += rank;
+    length_ = shape[axis];
+    stride_ = product(shape.begin() + axis + 1);
+    count_ = size / length_;
   }
-  if (first) throw Error(*first);
-  return result;
-}
+
+  std::size_t count() const { return count_; }
+
+  // Of the logits, or of another array of their shape.
+  Row row(const Row& array, std::size_t index) const {
+    Row values(length_);
+    for (std::size_t i = 0; i < length_; ++i) values[i] = array.at(place(index, i, length_));
+    return values;
+  }
+
+  // operation(index) gives a Row of one value, or of one for each logit.
+  template <class Operation>
+  Row map(Operation operation) const {
+    Row result;
+    std::optional<Code> first;
+    for (std::size_t index = 0; index < count_; ++index) {
+      try {
+        const Row answer = operation(index);
+        const std::size_t n = answer.size();
+        result.resize(count_ * n);
+        for (std::size_t i = 0; i < n; ++i) result[place(index, i, n)] = answer[i];
+      } catch (const Error& error) {
+        first = std::min(error.code, first.value_or(error.code));
+      }
+    }
+    if (first) throw Error(*first);
+    return result;
+  }
+
+ private:
+  std::size_t place(std::size_t index, std::size_t i, std::size_t n) const {
+    return (index / stride_ * n + i) * stride_ + index % stride_;
+  }
+
+  std::size_t length_, stride_, count_;
+};
 
 }  // namespace logitcheck

@@ -26,7 +26,9 @@ inline json spell(double value) {
   return std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
 }
 
+// A bare number is an array of one.
 inline std::vector<double> read_array(const json& array) {
+  if (array.is_number()) return {array.get<double>()};
   std::vector<double> values;
   if (array.is_array()) {
     values.reserve(array.size());

@@ -20,7 +20,8 @@ enum class Code {
   non_finite_logit,
   all_masked,
   invalid_target,
-  invalid_filter
+  invalid_filter,
+  invalid_loss
 };
 
 // Invalid input. what() is the spec's name for the code.
@@ -30,7 +31,8 @@ struct Error : std::invalid_argument {
 
  private:
   static constexpr const char* names[] = {"empty_logits", "invalid_temperature", "non_finite_logit",
-                                          "all_masked",   "invalid_target",      "invalid_filter"};
+                                          "all_masked",   "invalid_target",      "invalid_filter",
+                                          "invalid_loss"};
 };
 
 struct Options {
@@ -40,7 +42,7 @@ struct Options {
 
 namespace detail {
 
-// Kahan's sum (ALG-7), for terms of one sign.
+// Kahan's sum (ALG-7), for finite terms.
 struct Sum {
   double total = 0, excess = 0;
   void add(double term) {

@@ -3,8 +3,9 @@
 import json
 
 from logitcheck.host.folders import SPEC
+from logitcheck.model.cases import LAYOUTS
 from logitcheck.model.clauses import ERRORS
-from logitcheck.model.operations import FEATURES, OPERATIONS, OPS, SETTINGS, STEPS
+from logitcheck.model.operations import FEATURES, OPERATIONS, OPS, REDUCTIONS, SETTINGS, STEPS
 from logitcheck.model.precision import DTYPE_NAMES, GRADES
 
 NUMBER = {"type": ["number", "string"], "pattern": "^(NaN|-?Infinity)$"}
@@ -12,10 +13,11 @@ SHAPE = {"type": "array", "minItems": 1, "maxItems": 32, "items": {"type": "inte
 
 
 def of_setting(setting, floats):
-    if setting.per == "candidate":
-        return floats
+    if setting.kind is float and setting.per != "call":
+        return {"anyOf": [floats, {"type": "number"}]} if setting.per == "result" else floats
     one = {
         float: NUMBER,
+        str: {"enum": REDUCTIONS},
         bool: {"type": "boolean"},
         tuple: {"type": "array", "items": {"type": "string"}},
         int: {"type": "integer", "minimum": setting.limits[0], "maximum": setting.limits[1]},
@@ -64,6 +66,7 @@ def derived():
     for defs, answer in ((vectors["$defs"], "expect"), (wire["$defs"], "reply")):
         fill_request(defs["request"])
         defs[answer]["properties"]["error"]["enum"] = list(ERRORS)
+    vectors["$defs"]["case"]["properties"]["layout"]["enum"] = LAYOUTS
     hello = wire["$defs"]["hello"]["properties"]
     lists = {"order": STEPS, "ops": OPS, "dtypes": DTYPE_NAMES, "features": FEATURES}
     for key, names in lists.items():

@@ -5,7 +5,7 @@ from scipy.stats import binom
 from logitcheck import assert_conforms
 from logitcheck.model.arrays import expand
 from logitcheck.model.requests import Request
-from logitcheck.truth.kept import Ambiguous
+from logitcheck.truth.errors import Ambiguous
 from logitcheck.truth.oracle import expect
 from logitcheck.vectors import loading
 

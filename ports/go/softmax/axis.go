@@ -10,11 +10,12 @@ var ErrShape = errors.New("the shape and the axis do not fit the logits")
 
 var precedence = []error{
 	ErrEmptyLogits, ErrInvalidTemperature, ErrNonFiniteLogit,
-	ErrAllMasked, ErrInvalidTarget, ErrInvalidFilter,
+	ErrAllMasked, ErrInvalidTarget, ErrInvalidFilter, ErrInvalidLoss,
 }
 
 // RowFunc answers for the row at index, with one value or with one for each logit.
-type RowFunc func(row []float64, index int) ([]float64, error)
+// Its rowOf gives the same row of another array of the logits' shape.
+type RowFunc func(row []float64, index int, rowOf func([]float64) []float64) ([]float64, error)
 
 // AlongAxis applies operation to each row of a flat, row-major array (AXIS-1, AXIS-2).
 func AlongAxis(logits []float64, shape []int, axis int, operation RowFunc) ([]float64, error) {
@@ -28,15 +29,15 @@ func AlongAxis(logits []float64, shape []int, axis int, operation RowFunc) ([]fl
 		return nil, ErrEmptyLogits
 	}
 	length, stride := shape[axis], product(shape[axis+1:])
-	rows, row := len(logits)/length, make([]float64, length)
+	rows := len(logits) / length
 	result := make([]float64, len(logits))
 	var first error
 	for index := range rows {
 		start := index/stride*stride*length + index%stride
-		for i := range row {
-			row[i] = logits[start+i*stride]
+		rowOf := func(array []float64) []float64 {
+			return each(length, func(i int) float64 { return array[start+i*stride] })
 		}
-		answer, err := operation(row, index)
+		answer, err := operation(rowOf(logits), index, rowOf)
 		if err != nil {
 			if first == nil || slices.Index(precedence, err) < slices.Index(precedence, first) {
 				first = err

@@ -16,6 +16,7 @@ const (
 	ErrAllMasked          Error = "all_masked"
 	ErrInvalidTarget      Error = "invalid_target"
 	ErrInvalidFilter      Error = "invalid_filter"
+	ErrInvalidLoss        Error = "invalid_loss"
 )
 
 // Options applies to every operation. Temperature has no default: 0 is an error.
@@ -30,13 +31,22 @@ type Candidate struct {
 	Probability float64
 }
 
-// sum is Kahan's (ALG-7), for terms of one sign.
+// sum is Kahan's (ALG-7), for finite terms.
 type sum struct{ total, excess float64 }
 
 func (s *sum) add(term float64) {
 	term -= s.excess
 	next := s.total + term
 	s.total, s.excess = next, next-s.total-term
+}
+
+// each lists value(i) for i below n.
+func each(n int, value func(i int) float64) []float64 {
+	values := make([]float64, n)
+	for i := range values {
+		values[i] = value(i)
+	}
+	return values
 }
 
 // weighed holds the steps that every operation shares.

@@ -1,16 +1,18 @@
 /** Speaks the logitcheck wire. Everything is computed in float64; the harness rounds. */
 
 import { createInterface } from "node:readline";
-import { alongAxis } from "./axis.js";
+import { type RowOperation, alongAxis } from "./axis.js";
+import { sumOfLosses } from "./losses.js";
+import { type WireArray, type WireNumber, readArray, write } from "./numbers.js";
 import { filter, sample, seeded } from "./sampling.js";
 import { crossEntropy, entropy, isLogitError, logSoftmax, logSumExp, softmax } from "./softmax.js";
+import * as training from "./training.js";
 
-type WireNumber = number | "NaN" | "Infinity" | "-Infinity";
+const byRow = { softmax, log_softmax: logSoftmax, logsumexp: logSumExp, entropy, filter };
 
-interface Request {
+interface Request extends training.TrainingRequest {
   id: number;
-  op: "softmax" | "log_softmax" | "logsumexp" | "cross_entropy" | "entropy" | "filter" | "sample";
-  logits: WireNumber[] | { base64: string };
+  logits: WireArray;
   temperature?: WireNumber;
   masked?: boolean;
   shape?: number[];
@@ -28,25 +30,23 @@ function answer(request: Request): unknown {
   const { op, shape, target, masked, order, top_k: topK, top_p = 1, min_p = 0 } = request;
   const temperature = Number(request.temperature ?? 1);
   const options = { temperature, masked, order, topK, topP: Number(top_p), minP: Number(min_p) };
-  // A small Buffer is a window on a shared pool, so its bytes are copied out first.
-  const logits = Array.isArray(request.logits)
-    ? Float64Array.from(request.logits, Number)
-    : new Float64Array(new Uint8Array(Buffer.from(request.logits.base64, "base64")).buffer);
+  const logits = readArray(request.logits);
   if (op === "sample") return sample(logits, request.draws, options, seeded(request.seed));
 
-  const operation = (row: Float64Array, index: number) =>
+  const rows = logits.length / (shape?.at(request.axis) ?? logits.length);
+  const basic: RowOperation = (row, index) =>
     op === "cross_entropy"
       ? crossEntropy(row, Array.isArray(target) ? target[index] : target, options)
-      : { softmax, log_softmax: logSoftmax, logsumexp: logSumExp, entropy, filter }[op](
-          row,
-          options,
-        );
-  const result = shape ? alongAxis(logits, shape, request.axis, operation) : operation(logits, 0);
-
-  const spell = (value: number) => (Number.isFinite(value) ? value : String(value)); // not null
-  if (typeof result === "number") return spell(result);
-  if (Array.isArray(request.logits)) return Array.from(result, spell);
-  return { base64: Buffer.from(result.buffer).toString("base64") };
+      : byRow[op as keyof typeof byRow](row, options);
+  const operation = training.isFor(request) ? training.operation(request, rows, options) : basic;
+  if (!shape)
+    return write(
+      operation(logits, 0, (array) => array),
+      request.logits,
+    );
+  const result = alongAxis(logits, shape, request.axis, operation);
+  const isTotal = request.reduction && !op.endsWith("_backward");
+  return write(isTotal ? sumOfLosses(result) : result, request.logits);
 }
 
 const say = (message: object) => process.stdout.write(JSON.stringify(message) + "\n");
@@ -54,9 +54,9 @@ const say = (message: object) => process.stdout.write(JSON.stringify(message) + 
 say({
   protocol: 1,
   name: "typescript",
-  ops: ["softmax", "log_softmax", "logsumexp", "cross_entropy", "entropy", "filter", "sample"],
+  ops: [...Object.keys(byRow), "cross_entropy", "sample", ...training.ops],
   dtypes: ["float64", "float32"],
-  features: ["temperature", "validation", "masks", "axis", "base64"],
+  features: ["temperature", "validation", "masks", "axis", "base64", ...training.features],
 });
 // Node exits by itself at the end of input. process.exit() would cut the output short.
 createInterface({ input: process.stdin }).on("line", (line) => {

@@ -2,11 +2,18 @@
 
 import { type LogitError, errorCodes, isLogitError, logitError } from "./softmax.js";
 
+/** `rowOf` gives the same row of another array of the logits' shape. */
+export type RowOperation = (
+  row: Float64Array,
+  index: number,
+  rowOf: (array: Float64Array) => Float64Array,
+) => number | Float64Array;
+
 export function alongAxis(
   logits: Float64Array,
   shape: readonly number[],
   axis: number,
-  operation: (row: Float64Array, index: number) => number | Float64Array,
+  operation: RowOperation,
 ): Float64Array {
   const length = shape.at(axis);
   if (length === undefined || shape.reduce((a, b) => a * b, 1) !== logits.length) {
@@ -21,9 +28,10 @@ export function alongAxis(
   let first: LogitError | undefined;
   for (let index = 0; index < rows; index++) {
     const start = Math.floor(index / stride) * stride * length + (index % stride);
-    const row = new Float64Array(length).map((_, i) => logits[start + i * stride]);
+    const rowOf = (array: Float64Array) =>
+      new Float64Array(length).map((_, i) => array[start + i * stride]);
     try {
-      const answer = operation(row, index);
+      const answer = operation(rowOf(logits), index, rowOf);
       if (typeof answer === "number") [result[index], size] = [answer, rows];
       else answer.forEach((value, i) => (result[start + i * stride] = value));
     } catch (error) {

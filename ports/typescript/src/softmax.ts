@@ -23,6 +23,7 @@ export const errorCodes = [
   "all_masked",
   "invalid_target",
   "invalid_filter",
+  "invalid_loss",
 ] as const;
 
 export type LogitError = Error & { code: (typeof errorCodes)[number] };
@@ -53,8 +54,8 @@ function findTop(logits: Logits, { temperature = 1, masked = false }: Options): 
   return top;
 }
 
-/** Kahan's sum (ALG-7), for terms of one sign. */
-function sum(terms: Float64Array, skip = -1): number {
+/** Kahan's sum (ALG-7), for finite terms. */
+export function sum(terms: Float64Array, skip = -1): number {
   let total = 0;
   let excess = 0;
   for (let i = 0; i < terms.length; i++) {

@@ -7,7 +7,7 @@ import site
 import sys
 import sysconfig
 from collections.abc import Callable
-from functools import reduce
+from functools import reduce, wraps
 from importlib.machinery import SourceFileLoader
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -29,6 +29,7 @@ _OTHERWISE = re.compile(
 def op_in_name(target: str) -> str | None:
     """What a function's name says that it computes, if it leaves no doubt."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", target.rpartition(":")[2]).lower()
+    words = re.sub(r"kl_?div(?!ergence)", "kl_divergence", words)
     letters, said = words.replace("_", ""), set()
     for op in sorted(OPS, key=len, reverse=True):  # `log_softmax` does not also say `softmax`
         if (word := op.replace("_", "")) in letters:
@@ -38,7 +39,8 @@ def op_in_name(target: str) -> str | None:
         said -= {"softmax", "log_softmax", "filter" if "sample" in said else ""}
     if said == {"softmax"} and re.search(r"log(?!it)|loss|nll|xent", letters):
         return None
-    return said.pop() if len(said) == 1 and not _OTHERWISE.search(words) else None
+    others = re.sub("|".join(said), "", words)
+    return said.pop() if len(said) == 1 and not _OTHERWISE.search(others) else None
 
 
 def find(target: str, option: str = "--call") -> Function:
@@ -51,9 +53,45 @@ def find(target: str, option: str = "--call") -> Function:
         function: Function = reduce(getattr, name.split("."), module)
     except AttributeError:
         raise CannotCheck(f"{place} has no {name}") from None
-    if not callable(function) or (inspect.isclass(function) and option == "--call"):
+    is_class = inspect.isclass(function) and option == "--call" and not _autograd_class(function)
+    if is_class or not callable(function):
         raise CannotCheck(f"{target} is not a function; for a class, name an instance of it")
     return function
+
+
+def _autograd_class(function: Any) -> Any:
+    """The torch.autograd.Function that this is, or is the `apply` of."""
+    owner = (
+        getattr(function, "__self__", None)
+        if getattr(function, "__name__", "") == "apply"
+        else function
+    )
+    torch = sys.modules.get("torch")
+    is_one = torch and inspect.isclass(owner) and issubclass(owner, torch.autograd.Function)
+    return owner if is_one else None
+
+
+def with_parameters(function: Function) -> Function:
+    """An autograd.Function's `apply` hides those of `forward`, and may take no keywords."""
+    if not (owner := _autograd_class(function)):
+        return function
+    has_context = owner.setup_context is sys.modules["torch"].autograd.Function.setup_context
+    signature = inspect.Signature(
+        list(inspect.signature(owner.forward).parameters.values())[has_context:]
+    )
+
+    @wraps(owner.forward)
+    def apply(*arguments: Any, **keywords: Any) -> Any:
+        bound = signature.bind(*arguments, **keywords)
+        count = max(
+            len(arguments),
+            *(list(signature.parameters).index(name) + 1 for name in bound.arguments),
+        )
+        bound.apply_defaults()
+        return owner.apply(*bound.args[:count])
+
+    apply.__signature__ = signature  # type: ignore[attr-defined]
+    return apply
 
 
 def distrust_bytecode() -> None:

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,15 @@ from logitcheck.model.runs import ARRAY_KINDS
 
 from .finding import find
 from .layouts import View
+
+
+class Inputs(NamedTuple):
+    arrays: dict[str, Any]
+    memory: dict[str, Any]
+    before: dict[str, bytes]
+
+    def changed(self) -> set[str]:
+        return {n for n, each in self.memory.items() if to_numpy(each).tobytes() != self.before[n]}
 
 
 class Framework:
@@ -50,6 +59,18 @@ class Framework:
         if dtype in DTYPES and (made := to_numpy(converted).dtype.name) != dtype:
             raise TypeError(f"{self.kind} turned {dtype} into {made}")
         return converted, converted
+
+    def of_inputs(self, views: dict[str, View], dtype: str) -> "Inputs":
+        inputs = Inputs({}, {}, {})
+        for name, view in views.items():
+            own = dtype if view.buffer.dtype.kind == "f" else view.buffer.dtype.name
+            if view.shape or self.kind == "torch":
+                inputs.arrays[name], memory = self.array(view, own)
+                if memory is not None:
+                    inputs.memory[name], inputs.before[name] = memory, to_numpy(memory).tobytes()
+            else:
+                inputs.arrays[name] = view.buffer.item()
+        return inputs
 
     def generators(self, seed: int) -> Iterator[Any]:
         """One for each call. JAX's keys have no state, so each call needs a new one."""

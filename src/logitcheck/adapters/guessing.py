@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,8 +19,15 @@ _KEYWORD = Parameter.KEYWORD_ONLY
 _LOGITS = ("logits", "logit", "y_pred", "scores")
 # Parameters that are no setting of the spec's, by the setting whose operations may have them.
 _COMPANIONS: dict[str, dict[str, tuple[str, ...]]] = {
-    "target": {"reduction": ("reduction",), "from_logits": ("from_logits",)},
+    "reduction": {"from_logits": ("from_logits",)},
     "seed": {"rng": ("rng", "generator", "key")},
+}
+_ATTENDED = ("query", "key", "value")
+_ATTENTION = {
+    "scale": ("scale", "softmax_scale", "sm_scale", "scaling"),
+    "mask": ("attn_mask", "mask", "attention_mask", "attn_bias", "bias"),
+    "causal": ("is_causal", "causal"),
+    "dropout": ("dropout_p", "dropout"),
 }
 _CLUES = {
     "torch": r"torch|triton",
@@ -41,26 +49,31 @@ class Binding:
     def names(self) -> dict[str, str]:
         return self.positional | self.keywords
 
+    def default(self, setting: str) -> Any:
+        """None if its annotation allows that and it has no other. A hidden one is taken as off."""
+        parameter = self.parameters.get(self.names[setting])
+        if parameter is None:
+            return SETTINGS[setting].off if setting in SETTINGS else None
+        is_optional = re.search("Optional|None", str(parameter.annotation))
+        return None if is_optional and parameter.default not in (0, -1) else parameter.default
+
     def off(self, setting: str, everything: int | None) -> Any:
         """Many functions write "off" as None or -1. Their default or annotation then shows it.
 
         Where nothing shows that a top_k of 0 is off, it is passed as `everything`, if given.
         """
-        parameter, off = self.parameters.get(self.keywords[setting]), SETTINGS[setting].off
-        default = parameter.default if parameter else off
-        if default is None or (parameter and re.search("Optional|None", str(parameter.annotation))):
-            return default if setting == "top_k" and default in (0, -1) else None
+        default, off = self.default(setting), SETTINGS[setting].off
+        if default is None:
+            return None
         if setting == "top_k":
             return default if default in (0, -1) else everything or off
-        return off
+        return -100 if setting == "ignore_index" else off
 
 
 def _body(function: Any) -> Function:
     """What has the code: a partial and a torch.nn.Module only pass their arguments on."""
     while isinstance(function, partial):
         function = function.func
-    if getattr(function, "__name__", "") == "apply":  # of a torch.autograd.Function
-        function = getattr(function, "__self__", function)
     return inspect.unwrap(getattr(function, "forward", function))  # type: ignore[no-any-return]
 
 
@@ -73,11 +86,12 @@ def _parameters(function: Function) -> list[Parameter]:
 
 def _documented(function: Function) -> list[str]:
     """A function written in C may show its parameters only in its docstring's first line."""
-    listed = re.match(r"\s*[\w.]+\((.*)\)", _body(function).__doc__ or "")
+    listed = re.match(r"\s*[\w.]+\(((?:.|(?<=,)\n)*)\)", _body(function).__doc__ or "")
     return re.findall(r",\s*(\w+)", listed[1]) if listed else []
 
 
-def bind(function: Function, operation: Operation, run: Run) -> Binding:
+def _open_parameters(function: Function) -> tuple[dict[str, Parameter], list[str]]:
+    """All of them, and the names of those that may be given a value."""
     parameters = {each.name: each for each in _parameters(function)}
     names = [n for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     if not names:
@@ -88,13 +102,25 @@ def bind(function: Function, operation: Operation, run: Run) -> Binding:
         )
         names = ["argument 1", *listed]
     fixed = function.keywords if isinstance(function, partial) else {}  # part of the code given
-    names = [name for name in names if name not in fixed]
+    return parameters, [name for name in names if name not in fixed]
+
+
+def bind(function: Function, operation: Operation, run: Run) -> Binding:
+    if run.attention:
+        return _bind_attention(function, run)
+    parameters, names = _open_parameters(function)
     spellings: dict[str, tuple[str, ...]] = {"logits": _LOGITS}
     for name in ("axis", *operation.settings):
         spellings |= {name: (name, *SETTINGS[name].aliases)} | _COMPANIONS.get(name, {})
     found = {key: name for key, each in spellings.items() for name in each[::-1] if name in names}
     # The first parameter takes the logits, whatever it is called, unless another is named for them.
-    if "logits" not in found and names[0] not in (found.get("target"), found.get("rng")):
+    may_be_first = map(found.get, ("target", "rng", "upstream"))
+    is_labels = found.get("probabilities") in SETTINGS["target"].aliases
+    if (
+        "logits" not in found
+        and names[0] not in may_be_first
+        and not (is_labels and names[0] == found["probabilities"])
+    ):
         found = {key: name for key, name in found.items() if name != names[0]}
     told = {"axis": run.axis_arg, "temperature": run.temperature_arg} | _told(run, spellings)
     for key, choice in told.items():
@@ -105,11 +131,38 @@ def bind(function: Function, operation: Operation, run: Run) -> Binding:
             found = {other: name for other, name in found.items() if name != choice} | {key: choice}
 
     # The arrays that have no parameter by name take the first ones that are free.
-    arrays = ["logits", *(name for name, each in operation.settings.items() if each.per != "call")]
+    arrays = [
+        "logits",
+        *(
+            name
+            for name, each in operation.settings.items()
+            if each.required and each.per != "call"
+        ),
+    ]
     places = [n for n in names if not (n in parameters and parameters[n].kind == _KEYWORD)]
     places += [f"argument {place + 1}" for place in range(len(places), len(places) + len(arrays))]
     free = (name for name in places if name not in found.values())
     found |= {key: next(free) for key in arrays if key not in found}
+    return _placed(found, arrays, places, parameters)
+
+
+def _bind_attention(function: Function, run: Run) -> Binding:
+    parameters, names = _open_parameters(function)
+    places = [*names, "argument 2", "argument 3"][: max(len(names), 3)]
+    found = dict(zip(_ATTENDED, places, strict=False))
+    found |= {key: name for key, each in _ATTENTION.items() for name in each[::-1] if name in names}
+    found |= _told(run, dict.fromkeys([*_ATTENDED, *_ATTENTION]))
+    found = {key: name for key, name in found.items() if name != "none"}
+    return _placed(found, _ATTENDED, places, parameters)
+
+
+def _placed(
+    found: dict[str, str],
+    arrays: Sequence[str],
+    places: list[str],
+    parameters: dict[str, Parameter],
+) -> Binding:
+    """The arrays go by position for as long as they can, and the rest by keyword."""
     by_name, positional = {name: key for key, name in found.items()}, {}
     for name in places:
         is_unnamed = name in parameters and parameters[name].kind == Parameter.POSITIONAL_ONLY
@@ -129,8 +182,8 @@ def bind(function: Function, operation: Operation, run: Run) -> Binding:
     return Binding(positional, keywords, parameters)
 
 
-def _told(run: Run, settings: dict[str, Any]) -> dict[str, str | None]:
-    told: dict[str, str | None] = {}
+def _told(run: Run, settings: dict[str, Any]) -> dict[str, str]:
+    told: dict[str, str] = {}
     for each in run.arg:
         setting, _, name = each.partition("=")
         told[setting] = name

@@ -17,7 +17,8 @@ from logitcheck.reference import LogitError
 
 _Floats = list[Number] | Base64
 _FIELDS: list[Any] = [("op", Op), ("dtype", DtypeName), ("logits", _Floats), ("id", int, 0)]
-_FIELDS += [(name, _Floats if s.per == "candidate" else Any, None) for name, s in SETTINGS.items()]
+_ARRAYS = [name for name, each in SETTINGS.items() if each.per != "call" and each.kind is float]
+_FIELDS += [(name, _Floats | float if name in _ARRAYS else Any, None) for name in SETTINGS]
 _FIELDS += [("shape", Any, None), ("calling", Calling | None, None), ("layout", str, "")]
 _Incoming: Any = msgspec.defstruct("Incoming", _FIELDS)
 
@@ -80,7 +81,7 @@ def reply(answer: Answer, request: Request, *how: Any, packed: bool) -> dict[str
         return {"error": refusal.args[0], "message": refusal.args[1]}
     result, changed = given if isinstance(given, Noted) else (given, "")
     result, note = np.asarray(result), {"message": changed} if changed else {}
-    if request.operation.result == "draw" and result.dtype.kind in "iu":
+    if request.gives == "draw" and result.dtype.kind in "iu":
         return {"result": result.ravel().tolist()} | note
     flat = np.ascontiguousarray(result, "<f8").ravel()
     if request.gives_one_number and flat.size == 1:

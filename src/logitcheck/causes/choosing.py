@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import OPERATIONS, STEPS
+from logitcheck.model.operations import LOSS_SETTINGS, OPERATIONS, STEPS
 from logitcheck.model.requests import Request
 from logitcheck.verdicts.judge import Miss
 from logitcheck.verdicts.results import Failure, PortResult
@@ -38,7 +38,8 @@ def fitting(request: Request, miss: Miss, *, is_view: bool = False) -> frozenset
     elif request.operation.filters:
         tried = SAMPLING
     else:
-        tried = ARITHMETIC if request.op in WRITTEN_FOR else ()
+        is_plain = not any(map(request.is_on, LOSS_SETTINGS))
+        tried = ARITHMETIC if request.op in WRITTEN_FOR and is_plain else ()
     fits = [_VIEWS.name] if is_view else []
     unfiltered = not request.settings.keys() & STEPS[1:]
     if request.op == "filter" and unfiltered and miss.comparison:  # that is a softmax

@@ -8,8 +8,10 @@ from logitcheck.model.arrays import Floats
 from logitcheck.model.precision import GRADES, Grade, Standard
 from logitcheck.model.requests import Request
 from logitcheck.truth.bounds import strict_only
+from logitcheck.truth.formula import is_composed
 from logitcheck.truth.lanes import lost_by_one_sum
 from logitcheck.truth.operations import FORMULAS
+from logitcheck.truth.reductions import is_mean_of_nothing
 from logitcheck.truth.screen import Comparison, screen
 from logitcheck.verdicts.measures import says_nothing
 
@@ -43,23 +45,24 @@ _SIGNS = {"log_softmax": 1, "logsumexp": -1, "cross_entropy": -1}
 @np.errstate(all="ignore")
 def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple[str, Cause | None]:
     """The best grade below the standard's that the answer meets, if any, and a known reason."""
-    if standard.grade == "stable" or request.operation.result == "draw":
+    if standard.grade == "stable" or request.gives == "draw" or is_mean_of_nothing(request):
         return "", None
     if request.operation.filters:  # of a wrong set of candidates, no grade is met
         kept = (seen.expected > 0) | (seen.within > standard.atol)
         request = request.replace(logits=np.where(kept, request.array("logits"), -np.inf))
     narrow, request = request.dtype, request.replace(dtype=standard.result_dtype or request.dtype)
-    got = request.by_row(seen.got, request.operation.result)
+    got = request.by_row(seen.got, request.gives)
 
     def meets(rival: Request, grade: Grade) -> bool:
         against = screen(rival, got, replace(standard, grade=grade))
-        is_probability = FORMULAS[request.op].is_probability
-        return not (against.wrong.any() or says_nothing(against, is_probability=is_probability))
+        return not (against.wrong.any() or says_nothing(rival, against))
 
     lower = [] if strict_only(request).any() else GRADES[: GRADES.index(standard.grade)]
     met = next((grade for grade in reversed(lower) if meets(request, grade)), "")
     if standard.grade != "accurate" or request.shape:  # the other causes cover `strict`
         return met, None
+    if is_composed(request):
+        return met, ROUNDED_STEPS if met and request.dtype.bits < 16 else None
     logits, t = request.array("logits"), request["temperature"]
     if narrow.bits < 16 and t != 1:
         inverse, short = np.float32(1 / t), narrow.round(t)

@@ -1,6 +1,7 @@
 """`assert_conforms`: the suite's verdict on arrays that a test already has."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,17 +11,19 @@ import numpy as np
 from logitcheck.adapters.frameworks import to_numpy
 from logitcheck.host.errors import CannotCheck
 from logitcheck.inputs import rows
-from logitcheck.inputs.tables import check_logits, of_array
+from logitcheck.inputs.tables import Table, check_logits, of_array
 from logitcheck.model.cases import Batch, Screened, Stored
 from logitcheck.model.clauses import titles
 from logitcheck.model.ids import RowIds
-from logitcheck.model.operations import OPERATIONS
+from logitcheck.model.operations import OPERATIONS, REDUCTIONS, SETTINGS
 from logitcheck.model.precision import DTYPES, GRADES, Dtype, Grade, Standard, dtype_name
 from logitcheck.model.requests import Request
-from logitcheck.truth.kept import Ambiguous
+from logitcheck.truth.errors import UNDEFINED, Ambiguous
 from logitcheck.truth.oracle import expect
-from logitcheck.truth.screen import screen
-from logitcheck.verdicts.judge import Miss, judge_values
+from logitcheck.truth.reductions import is_mean_of_nothing, unreduced
+from logitcheck.truth.screen import screen, screen_total
+from logitcheck.verdicts.judge import Miss, judge_values, value_miss
+from logitcheck.verdicts.measures import says_nothing
 from logitcheck.verdicts.wording import inputs
 
 from .recording import VAGUE
@@ -46,9 +49,9 @@ def assert_conforms(
 
     `logits` and `got` are lists, or NumPy, PyTorch or JAX arrays, with rows along `axis`.
     -inf is a mask. The dtype is that of `logits`, and float64 for a list. The other keywords are
-    the operation's settings, such as `target` or `top_k`. For `sample`, `got` holds the draws.
-    A row that cannot be judged raises ValueError: one that has no result, or whose bound would
-    accept a plainly wrong answer.
+    the operation's settings, such as `target`, `upstream` or `top_k`. For `sample`, `got` holds
+    the draws. A row that cannot be judged raises ValueError: one that has no result, or whose
+    bound would accept a plainly wrong answer.
     """
     __tracebackhide__ = True
     dtype, result_dtype = (None if d is None else dtype_name(d) for d in (dtype, result_dtype))
@@ -78,30 +81,96 @@ def assert_conforms(
         got = to_numpy(got)
         drawn = {"draws": max((1, *got.shape)[-1], 1), "seed": 0}
         like = Request(op, kind, given, given.shape, axis=axis, **drawn)
-        for name, value in settings.items():
-            if takes[name].per == "row":
-                settings[name] = rows.targets_for(table, to_numpy(value))
-            elif takes[name].per == "candidate":
-                values = np.broadcast_to(to_numpy(value), given.shape)
-                settings[name] = kind.round(like.by_row(values, "candidate"))
         # A kernel takes its temperature in the type that it computes in.
         settings["temperature"] = rows.temperature_in(_computing(kind), float(temperature))
-        batches = rows.batches("logits", table, [op], kind, settings | drawn)
-        judged = list(_judged(batches, _by_row(like, got), standard))
+        whole = _with_settings(like, table, settings)
+        judged = _judged_whole(whole, table, _by_row(whole, got), standard)
     except CannotCheck as reason:
         raise ValueError(str(reason)) from None
 
     if wrong := [each for each in judged if each.miss]:
         what = " ".join([f"{op} in {kind} is outside the {grade} bound", *standard.qualifiers()])
-        raise AssertionError(
-            f"{what} in {sum(each.rows for each in wrong):,} of {table.row_count:,} rows. "
-            + _described(min(wrong, key=lambda each: each.row), standard)
-        )
+        count = f"in {sum(each.rows for each in wrong):,} of {table.row_count:,} rows"
+        if whole.gives == "call":
+            count = f"as the {whole['reduction']} of {table.row_count:,} rows"
+        first = min(wrong, key=lambda each: each.row)
+        raise AssertionError(f"{what} {count}. {_described(first, standard)}")
     if judged:
         raise ValueError(
             f"row {min(each.row for each in judged)} could not be judged: {VAGUE.format(grade)}. "
             "Try a higher grade, or a smaller rtol or atol."
         )
+
+
+def _with_settings(like: Request, table: Table, settings: dict[str, Any]) -> Request:
+    """Its arrays are in the caller's own dtypes, and none is rounded."""
+    if settings.get("reduction", "none") not in REDUCTIONS:
+        raise ValueError(
+            f"reduction must be one of {', '.join(REDUCTIONS)}, not {settings['reduction']!r}"
+        )
+    request = like.replace(
+        **{name: each for name, each in settings.items() if SETTINGS[name].per == "call"}
+    )
+    for name in settings.keys() - request.settings.keys():
+        values, wanted = to_numpy(settings[name]), request.shape_of(request.per(name))
+        if name == "target":
+            values = rows.targets_for(table, values, request["ignore_index"])
+        elif values.shape == wanted or (name == "upstream" and values.size == 1):
+            values = np.broadcast_to(values.reshape(()) if values.size == 1 else values, wanted)
+        elif request.per(name) != "row" or values.shape != _kept(request):
+            raise ValueError(f"{name} must have shape {wanted}, not {values.shape}")
+        request = request.replace(**{name: values.reshape(wanted)})
+    return request
+
+
+def _judged_whole(
+    whole: Request, table: Table, answers: Any, standard: Standard
+) -> "list[_Unpassed]":
+    if whole.is_reduced:  # the divisor of a mean needs valid targets and weights
+        deque(_batches(whole.replace(reduction=None, upstream=None), table, standard), maxlen=0)
+    if is_mean_of_nothing(whole):
+        whole = whole.replace(masked=True)
+        case = Stored(id="", clauses=(), note="", request=whole, expect=expect(whole))
+        miss = judge_values(case, whole.flat(answers.astype(float))[None], standard).misses.get(0)
+        return [_Unpassed(0, table.row_count, whole, miss)] if miss else []
+    if whole.gives != "call":
+        return list(_judged(_batches(unreduced(whole), table, standard), answers, standard))
+
+    dtype = DTYPES[standard.result_dtype or whole.dtype.name]
+
+    def parts() -> Iterator[Request]:
+        return (
+            b.request.replace(dtype=dtype) for _, b in _batches(unreduced(whole), table, standard)
+        )
+
+    seen = screen_total(parts, dtype.round(answers).item(), standard)
+    miss = value_miss(whole, seen.map(np.ravel)) if seen.wrong.any() else None
+    return [_Unpassed(0, 1, whole, miss)] if miss or says_nothing(whole, seen) else []
+
+
+def _batches(whole: Request, table: Table, standard: Standard) -> Iterator[tuple[RowIds, Batch]]:
+    """Raises ValueError for a row that cannot be judged."""
+    settings = {name: whole[name] for name in whole.settings.keys() - {"axis"}}
+    for name in settings.keys() & whole.arrays.keys() - {"weight"}:
+        settings[name] = whole.by_row(settings[name], whole.per(name))
+    missed = np.ones(table.row_count, dtype=bool)
+    for ids, batch in rows.batches(
+        "logits", table, [whole.op], whole.dtype, settings, whole.shares
+    ):
+        row, missed[ids.numbers] = ids.numbers[0], False
+        if batch.error:
+            is_label = batch.error == "invalid_target" and batch.request["target"] == -100
+            hint = ". To ignore its target, give ignore_index=-100" if is_label else ""
+            raise ValueError(
+                f"row {row} is invalid input ({batch.error}), so no result conforms{hint}"
+            )
+        if batch.strict_only and standard.grade != "strict":
+            raise ValueError(
+                f"row {row} is outside what {standard.grade} covers (BND-2); use grade='strict'"
+            )
+        yield ids, batch
+    if missed.any():
+        raise ValueError(f"row {missed.argmax()} cannot be judged: {UNDEFINED} (GRAD-9)")
 
 
 class _Unpassed(NamedTuple):
@@ -118,7 +187,8 @@ def _described(first: _Unpassed, standard: Standard) -> str:
 
     assert first.miss
     clause = first.miss.clause or first.request.operation.clause
-    lines = [f"{clause}: {titles()[clause]}", f"row {first.row}: {inputs(first.request)}"]
+    place = "" if first.request.is_reduced else f"row {first.row}: "
+    lines = [f"{clause}: {titles()[clause]}", place + inputs(first.request)]
     lines.append(first.miss.detail)
     if first.miss.comparison:
         met, reason = lower_grade(first.request, first.miss.comparison, standard)
@@ -135,13 +205,6 @@ def _judged(
     batches: Iterable[tuple[RowIds, Batch]], answers: Any, standard: Standard
 ) -> Iterator[_Unpassed]:
     for ids, batch in batches:
-        row = ids.numbers[0]
-        if batch.error:
-            raise ValueError(f"row {row} is invalid input ({batch.error}), so no result conforms")
-        if batch.strict_only and standard.grade != "strict":
-            raise ValueError(
-                f"row {row} is outside what {standard.grade} covers (BND-2); use grade='strict'"
-            )
         if isinstance(batch, Screened) and batch.request.operation.filters:
             yield from _one_by_one(batch, answers, standard)
             continue
@@ -175,10 +238,16 @@ def _one_by_one(batch: Screened, answers: Any, standard: Standard) -> Iterator[_
 
 
 def _by_row(like: Request, got: Any) -> Any:
-    per, wanted = like.operation.result, like.result_shape
+    per, wanted = like.gives, like.result_shape
     if got.dtype.kind not in "fiu" and got.dtype.name != "bfloat16":
         raise AssertionError(f"the result holds {got.dtype}, not real numbers")
-    kept = np.expand_dims(np.empty(wanted, bool), like["axis"]).shape if per == "row" else wanted
-    if got.shape not in (wanted, kept):
-        raise AssertionError(f"the result has shape {got.shape}, not {wanted}")
+    if got.shape not in (wanted, {"row": _kept(like), "call": (1,)}.get(per)):
+        is_total = per == "row" and "reduction" in like.operation.takes and got.size == 1
+        hint = '. For a mean, give reduction="mean"' if is_total else ""
+        raise AssertionError(f"the result has shape {got.shape}, not {wanted}{hint}")
     return like.by_row(got, per)
+
+
+def _kept(request: Request) -> tuple[int, ...]:
+    """The shape of a value for each row, with the axis kept."""
+    return np.expand_dims(np.empty(request.shape_of("row"), bool), request["axis"]).shape

@@ -82,12 +82,21 @@ class Checker:
 
     def _explain(self, sender: Sender, result: PortResult, is_whole: bool) -> None:
         """Say how a function was called, and what keeps the port from a pass."""
-        hello, calling = sender.session.hello, sender.session.calling
+        hello, calling = sender.hello, sender.session.calling
         if hello.signature and calling:
             assumed = replace(self._run, **calling.assumed)
             unused = [s for s in ("axis", "temperature") if getattr(assumed, f"{s}_arg") == "none"]
+            unused += [each.removesuffix("=none") for each in assumed.arg]
             given = {s: name for s, name in hello.signature.parameters.items() if s not in unused}
-            result.called = Called(assumed.array or hello.signature.arrays[0], calling.ranks, given)
+            array = assumed.array or hello.signature.arrays[0]
+            gradient = (
+                f"not checked: {sender.no_gradient}"
+                if sender.no_gradient
+                else "checked"
+                if hello.ops[1:]
+                else ""
+            )
+            result.called = Called(array, calling.ranks, given, gradient, assumed.attention or "")
         if sender.doubts:
             options = {name: value for d in sender.doubts for name, value in d.options.items()}
             # A failure was found under the assumptions, so it replays under them.

@@ -22,8 +22,7 @@ from logitcheck.model.runs import Run
 from logitcheck.truth import oracle  # noqa: F401 - see _Search.test
 from logitcheck.truth.bounds import strict_only
 from logitcheck.truth.cases import id_for, solved
-from logitcheck.truth.errors import error_of
-from logitcheck.truth.kept import Ambiguous
+from logitcheck.truth.errors import Ambiguous, error_of, undefined_rows
 from logitcheck.vectors.strategies import LONGEST, Scene, scenes
 from logitcheck.verdicts.results import Failure, PortResult
 
@@ -48,8 +47,8 @@ def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, Stored |
     checker, found = Checker(port, run, LONGEST, Watching(plot=watching.plot)), []
 
     def work(sender: Sender, result: PortResult) -> None:
-        hello = sender.session.hello
-        ops = [op for op in run.op or OPS if op in hello.ops]
+        hello = sender.hello
+        ops = [op for op in OPS if op in hello.ops and op in (*(run.op or OPS), *sender.own_ops)]
         dtypes = [each for each in run.dtype or DTYPE_NAMES if each in hello.dtypes]
         search = _Search(sender, result, ops, run.cases or 0, watching.advance)
         if ops and dtypes:
@@ -142,7 +141,7 @@ class _Search:
 
 def batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[Batch]:
     """A new case for each operation."""
-    for request in map(scene.request, ops):
+    for request in filter(None, map(scene.request, ops)):
         if (name := id_for(request, "fuzz")) not in seen:
             seen.add(name)
             with contextlib.suppress(Ambiguous):
@@ -152,6 +151,7 @@ def batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[Batch]:
 def _batch(case_id: str, request: Request) -> Batch:
     """A single valid row goes through the screen, which gives the oracle's verdict sooner."""
     alone = request.operation.filters or request.shape or error_of(request)
-    if alone or request.rows().max() == -np.inf:
+    is_open = not alone and (request.is_reduced or undefined_rows(request).any())
+    if alone or is_open or request.rows().max() == -np.inf:
         return solved(case_id, request, NOTE)
     return Screened(RowIds(case_id, [0]), NOTE, bool(strict_only(request)[0]), request)

@@ -16,6 +16,7 @@ from logitcheck.harness import ports
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import Batch
 from logitcheck.model.ids import CaseId
+from logitcheck.model.operations import GRADIENTS, OPERATIONS
 from logitcheck.model.precision import Grade, dtype_name
 from logitcheck.model.runs import Run
 from logitcheck.reports import terminal
@@ -51,9 +52,10 @@ def _run_of(keywords: dict[str, Any]) -> Run:
     except (msgspec.ValidationError, TypeError) as error:
         raise CannotCheck(f"a setting is wrong: {error}") from None
     if any(
-        each is not None and each <= 0 for each in (run.max_length, run.multiple_of, run.timeout)
+        each is not None and each <= 0
+        for each in (run.max_length, run.multiple_of, run.head_dim, run.timeout)
     ):
-        raise CannotCheck("max_length, multiple_of and timeout must be above 0")
+        raise CannotCheck("max_length, multiple_of, head_dim and timeout must be above 0")
     if not (0 <= run.rtol < math.inf and 0 <= run.atol < math.inf):
         raise CannotCheck("rtol and atol must be finite, and 0 or more")
     if run.cases or run.seed is not None:
@@ -97,20 +99,23 @@ class Gate:
         run = _run_of(keywords)
         if function is not None:
             names = _names(function)
-            ops = run.op or tuple(op for op in map(op_in_name, names) if op)[:1]
-            if len(ops) != 1:
+            said = ("softmax",) if run.attention else tuple(filter(None, map(op_in_name, names)))
+            ops = run.op or said[:1]
+            if len({OPERATIONS[op].forward or op for op in ops}) != 1:
                 raise CannotCheck(f"say which one operation {names[0]} computes, with op=")
             run = replace(run, op=ops)
+            more = [GRADIENTS[op] for op in ops if op in GRADIENTS and not run.no_gradient]
             self._port = ports.function(names[0], run, list(map(str, sys.path)))
             if not isinstance(function, str):
                 self._port = replace(self._port, function=function)
         else:
+            more = []
             self._port = ports.named(os.fspath(port)) if port else ports.command(cmd or "")
         self._run, self._source = run, source_of(run)
         self._checker: Checker | None = None
         self._unmet = cache(self._find_unmet)
         self.families: dict[str, list[Batch]] = {}
-        for batch in self._source.batches():
+        for batch in self._source.batches(more):
             op, family, *_ = CaseId.parse(batch.ids[0])
             self.families.setdefault(f"{op}/{family}", []).append(batch)
         if not self.families:
@@ -146,7 +151,8 @@ class Gate:
         """pytest may run any few families, so a case is sought here for each thing named."""
         unmet = []
         for name, need in (needs_of(self._run) or {"the port": lambda batch: True}).items():
-            results = (self._send([batch]) for batch in self._source.batches() if need(batch))
+            batches = (batch for family in self.families.values() for batch in family)
+            results = (self._send([batch]) for batch in batches if need(batch))
             if not any(each.failures or any(each.passed_ids()) for each in results):
                 unmet.append(name)
         return unmet

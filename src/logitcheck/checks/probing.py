@@ -14,10 +14,19 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.model.arrays import expand
-from logitcheck.model.cases import Batch, Expect, Stored
-from logitcheck.model.messages import DECLINED, MISSHAPEN, RAISED, Calling, Reply, is_typo
-from logitcheck.model.operations import OPERATIONS
+from logitcheck.model.arrays import Floats, expand
+from logitcheck.model.cases import VIEWS, Batch, Expect, Stored
+from logitcheck.model.messages import (
+    DECLINED,
+    MISSHAPEN,
+    NO_GRADIENT,
+    ONE_NUMBER,
+    RAISED,
+    Calling,
+    Reply,
+    is_typo,
+)
+from logitcheck.model.operations import GRADIENTS, OPERATIONS
 from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
@@ -25,9 +34,11 @@ from logitcheck.truth.cases import solved
 from logitcheck.verdicts.judge import judge
 
 from .local import Talk
+from .meanings import rivals
 
 _DTYPES = ("float32", "float64", "float16", "bfloat16")  # the likeliest to work first
 _LENGTHS = (5, 1024, 128, 16)  # kernels often want a multiple of their block, up to some length
+_LOSS = {"ignore_index": -100, "label_smoothing": 0.25, "z_loss": 0.25, "softcap": 30}
 _STEPS = {"top_k": 2, "top_p": 0.8, "min_p": 0.25}
 
 
@@ -62,14 +73,20 @@ class Probing:
         self._assumed: dict[str, Any] = {}
         self._ranks: tuple[int, ...] = ()
         self._stacked, self._dtype, self._length = False, "", 0
+        self._no_cap: tuple[float | None, ...] = ()
         self.doubts: list[Doubt] = []
+        self.gradient = ""  # why it is not checked, if the function has one in the spec
         if self._first_answer(longest).kind != "broke":  # each further crash would cost a restart
+            self._find_no_cap()
+            self._find_reduction()
+            self._find_attention()
             self._require_the_same_meaning()
             self._find_ranks()
             dtypes = self._find_dtypes()
             self._find_settings(dtypes)
             self._find_lengths(dtypes, longest)
-        session.calling = Calling(self._assumed, self._ranks, self._stacked)
+            self._find_gradient(dtypes)
+        session.calling = Calling(self._assumed, self._ranks, self._stacked, self._no_cap)
 
     def _doubt(self, what: str, why: _Outcome, touches: Any = None, **options: Any) -> None:
         self._assumed |= options
@@ -78,11 +95,11 @@ class Probing:
     def _ask(
         self, rank: int = 0, layout: str = "", *, judged: bool = False, **changes: Any
     ) -> _Outcome:
-        """Call it on a plain case. A change is to `dtype`, `length` or a setting."""
+        """Call it on a plain case. A change is to `dtype`, `length`, `op` or a setting."""
         request = self._plain(rank or self._ranks[0], **changes)
         case = Stored(id="", clauses=(), note="", layout=layout, request=request, expect=Expect())
         ranks = (rank,) if rank else self._ranks
-        self._session.calling = Calling(self._assumed, ranks, self._stacked)
+        self._session.calling = Calling(self._assumed, ranks, self._stacked, self._no_cap)
         ((_, answers),) = self._session.exchange([case])
         if not answers or not isinstance(reply := answers[0], Reply):
             return _Outcome("broke", getattr(answers and answers[0], "detail", ""))
@@ -94,19 +111,31 @@ class Probing:
         misses = judge(solved("", request, ""), answers, Standard()).misses if judged else {}
         return _Outcome("wrong", misses[0].detail) if misses else _Outcome("right", answer=reply)
 
-    def _plain(self, rank: int, dtype: str = "", length: int = 0, **settings: Any) -> Request:
+    def _plain(
+        self, rank: int, dtype: str = "", length: int = 0, op: str = "", **settings: Any
+    ) -> Request:
         """Rows that differ from each other, along axes that differ in length."""
         others = () if self._operation.filters else (2, 3, 4)[: rank - 1]
         n, numbers = length or self._length, np.arange(math.prod(others))
         rows = np.full((len(numbers), n), -np.inf if settings.get("masked") else -12.0)
         for place, logit in ((3, 0), (0, 1), (1, 2)):
             rows[numbers, (numbers + place) % n] = logit + numbers % 2 * (place - 1) / 4
-        rows[:] = settings.pop("row", rows)
-        array = np.moveaxis(rows.reshape(*others, n), -1, settings.get("axis", -1))
-        layout = {"shape": array.shape, "axis": -1} if others else {}
-        usual = {"target": (numbers % n).reshape(others), "draws": 1 if length else 200}
-        op, settings = self._operation.name, layout | usual | settings
-        return Request.fitted(op, dtype or self._dtype, array.ravel(), **settings)
+        labels, upstream = np.zeros_like(rows), np.where(rows > -np.inf, np.arange(n) % 3 - 0.5, 0)
+        for place, share in ((0, 0.75), (1, 0.25)):
+            labels[numbers, (numbers + place) % n] += share
+        arrays = {"logits": rows, "probabilities": labels, "upstream": upstream}
+        for name, each in arrays.items():
+            each[:] = settings.pop(name, each)
+            arrays[name] = np.moveaxis(each.reshape(*others, n), -1, settings.get("axis", -1))
+        usual: dict[str, Any] = {"shape": arrays["logits"].shape, "axis": -1} if others else {}
+        usual |= {"target": (numbers % n).reshape(others), "draws": 1 if length else 200}
+        usual |= {"reduction": self._assumed.get("reduction", self._run.reduction)}
+        usual |= {"softcap": 0 if self._signature.shows_no_cap or self._no_cap else 30}
+        usual |= {name: each.ravel() for name, each in arrays.items()} | settings
+        op, dtype = op or self._operation.name, dtype or self._dtype
+        if Request.fitted(op, dtype, **usual | {"upstream": None}).per("upstream") != "candidate":
+            usual["upstream"] = None
+        return Request.fitted(op, dtype, **usual)
 
     def _first_answer(self, longest: int) -> _Outcome:
         run = self._run
@@ -124,7 +153,7 @@ class Probing:
                     self._ranks, outcome = (rank,), self._ask(rank, judged=bool(options))
                     # Of several things returned, only a right one is known to be the result.
                     if outcome.kind == "right" if "result_index" in options else outcome.answered:
-                        if options:
+                        if options.keys() - {"head_dim"}:  # any of those gives the same softmax
                             self._doubt(what, refusals[0], **options)
                         return outcome
                     refusals += [outcome] if outcome.kind == "refused" else []
@@ -146,36 +175,102 @@ class Probing:
             yield "it raises when it is given an axis", {"axis_arg": "none"}
         if "temperature" in self._signature.parameters:
             yield "it raises when it is given a temperature", {"temperature_arg": "none"}
+        if "reduction" in self._operation.takes and not self._run.reduction:
+            yield "it gives no loss for each row", {"reduction": "mean"}
+        for width in (None, 64, 128, 32) if self._run.attention else ():
+            for queries in ({}, {"queries": "square"}) if not self._run.queries else ({},):
+                own = {"head_dim": width} if width and not self._run.head_dim else {}
+                yield "it raises unless there are as many queries as keys", own | queries
         first, *others = self._signature.arrays
         for kind in others:
             yield f"it raises on {first} input, and answers {kind} input", {"array": kind}
 
+    def _settles(
+        self, what: str, choices: dict[str, Any], touches: Any = None, **asked: Any
+    ) -> None:
+        """If the case is not answered rightly, doubt that with the first option that mends it."""
+        if (outcome := self._ask(judged=True, **asked)).kind in ("right", "declined"):
+            return
+        ((name, values),), assumed = choices.items(), self._assumed
+        for value in values:
+            self._assumed = assumed | {name: value}
+            if self._ask(judged=True, **asked).kind == "right":
+                self._doubt(what.format(value), outcome, touches, **{name: value})
+                return
+        self._assumed = assumed
+
+    def _find_no_cap(self) -> None:
+        """A parameter with no default, or one of 30, does not show what turns the cap off."""
+        for is_judged, off in product((True, False), (None, 0.0)):
+            if self._signature.shows_no_cap or self._no_cap:
+                return
+            self._no_cap = (off,)
+            outcome = self._ask(judged=is_judged)
+            if outcome.kind != "right" or np.isnan(_numbers(outcome.answer)).any():
+                self._no_cap = ()
+
+    def _find_reduction(self) -> None:
+        rank = self._run.rank or max(self._ranks[0], 2)
+        if "reduction" not in self._operation.takes or self._run.reduction or rank == 1:
+            return
+        guessed = self._assumed.pop("reduction", None)
+        if (outcome := self._ask(rank)).evidence != ONE_NUMBER and not guessed:
+            return
+        self.doubts = [each for each in self.doubts if "reduction" not in each.options]
+        self._settles(
+            "it gives the {} of the rows' losses", {"reduction": ("mean", "sum")}, rank=rank
+        )
+        if "reduction" not in self._assumed:
+            raise CannotCheck(
+                "the function gives no loss for each row, and neither their mean nor their sum. "
+                f"Give --reduction to see how it differs from what is meant.\n{outcome.evidence}"
+            )
+
+    def _find_attention(self) -> None:
+        run, parameters = self._run, self._signature.parameters
+        if not run.attention:
+            return
+        self._ranks = (run.rank,) if run.rank else (2, 1, 3, 4)
+        if not run.queries:
+            ways = ("square",) if "causal" in parameters else ("square", "causal")
+            self._settles("it is right only with {} queries", {"queries": ways})
+        if "mask" in parameters and not (run.mask or run.no_masks):
+            what, kinds = "its mask is right only as --mask {}", ("add", "drop", "keep")
+            self._settles(what, {"mask": kinds}, lambda b: b.request["masked"], masked=True)
+        self._ranks = tuple(sorted(self._ranks))
+
     def _require_the_same_meaning(self) -> None:
         """Libraries give these names to other functions too, whose answers are then no fault."""
-        op, n = self._operation.name, self._length
-        q = np.arange(1, n + 1) / (n * (n + 1) / 2)  # as logits, or as probabilities
-        rivals = {
-            "filter": {"returns logits, not probabilities": q[0]},
-            "entropy": {"takes probabilities, not logits": -(q * np.log(q)).sum()},
-            "cross_entropy": {
-                "takes probabilities, not logits": -np.log(q[1 % n]),
-                "takes one-hot labels, not indexes": (np.log(np.exp(q).sum()) - q).sum(),
-            },
-        }.get(op, {})
-        if rivals and n > 2 and self._ask(judged=True).kind == "wrong":
-            reply = self._ask(row=q, target=np.ones((2, 3, 4)[: self._ranks[0] - 1])).answer
-            packed = reply and getattr(reply.result, "base64", None)
-            got = np.frombuffer(packed) if packed else expand(reply.result if reply else [])
-            for meaning, predicted in rivals.items():
-                if len(got) and abs(got[0] / predicted - 1) < 0.02:
-                    raise CannotCheck(f"the function seems to be one that {meaning}. Wrap it.")
+        if self._run.attention or self._length < 3 or self._ask(judged=True).kind != "wrong":
+            return
+        for meaning, changes, predicted in rivals(self._plain(self._ranks[0])):
+            got = _numbers(self._ask(**changes).answer)
+            if len(got) == len(predicted) and np.allclose(got, predicted, 0.02, 1e-3):
+                raise CannotCheck(f"the function seems to be one that {meaning}")
+
+    def _find_gradient(self, dtypes: list[str]) -> None:
+        hello, kind = self._session.hello, self._assumed.get("array", self._signature.arrays[0])
+        if self._operation.name not in GRADIENTS:
+            return
+        if self._run.no_gradient or kind not in ("torch", "jax"):
+            self.gradient = "--no-gradient" if self._run.no_gradient else f"{kind} input has none"
+            return
+        tries = product(self._ranks[:2], dtypes)
+        outcomes = [self._ask(rank, dtype=dtype, op=hello.ops[1]) for rank, dtype in tries]
+        if all(each.evidence == NO_GRADIENT for each in outcomes):
+            self.gradient, self._assumed["no_gradient"] = NO_GRADIENT, True
+        elif all(each.may_be_meant for each in outcomes):
+            self.gradient = "it raises"
+            self._doubt("it raises when it is differentiated", outcomes[0], no_gradient=True)
 
     def _find_ranks(self) -> None:
         if self._operation.filters:
             self._try_stacking()
             return
         kind = self._assumed.get("array", self._signature.arrays[0])
-        if self._run.rank or (kind == "list" and self._ranks == (1,)):  # a list is one row
+        if (
+            self._run.rank or self._run.attention or (kind == "list" and self._ranks == (1,))
+        ):  # a list is one row
             return
         outcomes = {rank: self._ask(rank, judged=True) for rank in (1, 2, 3, 4)}
         answered = [rank for rank, each in outcomes.items() if not each.may_be_meant]
@@ -250,11 +345,23 @@ class Probing:
 
         check("a mask", lambda b: b.request["masked"], {"no_masks": True}, masked=True)
         hot = {"temperature_arg": "none"}
-        check("a temperature", lambda b: b.request.is_on("temperature"), hot, temperature=2)
+        if "temperature" in self._signature.parameters:
+            check("a temperature", lambda b: b.request.is_on("temperature"), hot, temperature=2)
+        for name, value in (_LOSS | {"weight": np.arange(self._length) % 3 + 1.0}).items():
+            if name in self._signature.parameters:
+                unnamed = {"arg": (*self._assumed.get("arg", self._run.arg), f"{name}=none")}
+                check(
+                    f"a {name}",
+                    lambda b, name=name: b.request.is_on(name),
+                    unnamed,
+                    **{name: value},
+                )
         if not self._operation.filters:
             check("the first axis", along_another_axis, {"axis_arg": "none"}, axis=0)
-        for layout in ("transposed", "sliced", "strided", "broadcast"):
-            check(f"a {layout} view", lambda b: b.layout, {"contiguous": True}, layout=layout)
+        for layout in VIEWS:
+            check(
+                f"a {layout} view", lambda b: b.layout in VIEWS, {"contiguous": True}, layout=layout
+            )
 
     def _find_lengths(self, dtypes: list[str], longest: int) -> None:
         def refusal(n: int) -> _Outcome | None:
@@ -276,3 +383,8 @@ class Probing:
             limit = lengths[max(bisect_left(lengths, True, key=lambda n: bool(refusal(n))) - 1, 0)]
             what = f"it raises on a row of {top:,} logits, and answers one of {limit:,}"
             self._doubt(what, why, lambda b: b.request.row_length > limit, max_length=limit)
+
+
+def _numbers(reply: Reply | None) -> Floats:
+    packed = reply and getattr(reply.result, "base64", None)
+    return np.frombuffer(packed) if packed else expand(reply.result if reply else [])

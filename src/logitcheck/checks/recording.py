@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from logitcheck.model.cases import Batch, Stored
+from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS, Batch, Stored
 from logitcheck.model.ids import CaseId
 from logitcheck.model.precision import DTYPES, Standard
 from logitcheck.model.runs import Run
@@ -24,7 +24,7 @@ _EXAMINED_IF_LONG, _LONG = 2, 2500  # a long row takes far longer, and seldom sa
 class Recorder:
     def __init__(self, run: Run, *, plot: bool) -> None:
         self.unmet, self._plot = needs_of(run), plot
-        self.has_views = False  # whether the port gets arrays in the layout that a case names
+        self.is_function = False  # whether the port gets arrays in the layout that a case names
         self.examined: Counter[tuple[str, str, str]] = Counter()
 
     def skip(self, batch: Batch, reason: str, result: PortResult) -> None:
@@ -72,10 +72,10 @@ class Recorder:
         failure = Failure(case_id, request.op, clauses, batch.note, size, miss.detail, miss.output)
         group = CaseId.parse(case_id).group
         self.examined[group] += 1
-        is_view = self.has_views and bool(batch.layout)
+        is_view = self.is_function and batch.layout in VIEWS
         is_examined = self.examined[group] <= (_EXAMINED_IF_LONG if size > _LONG else _EXAMINED)
         if isinstance(batch, Stored) or self.examined[group] <= _EXAMINED:
-            view = f"   as a {batch.layout} view" if is_view else ""
+            view = _how(batch.layout) if self.is_function else ""
             failure.inputs = inputs(batch.request_at(index)) + view
         if is_examined or miss.comparison is None:
             from logitcheck.causes import fitting, lower_grade
@@ -88,6 +88,14 @@ class Recorder:
             fits = [reason.name] if reason else fitting(own, miss, is_view=is_view)
             failure.fits = frozenset(fits)
         return failure
+
+
+def _how(layout: str) -> str:
+    if layout in UPSTREAM_VIEWS:
+        return f"   as a {layout.removeprefix('upstream-')} view of the upstream"
+    if layout in VIEWS:
+        return f"   as a {layout} view"
+    return "   with its gradient tracked" if layout == "tracked" else ""
 
 
 def _band(share: float) -> int:

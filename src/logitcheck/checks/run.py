@@ -17,7 +17,9 @@ def check_all(
 ) -> list[PortResult]:
     def check(port: Port) -> PortResult:
         checker = Checker(port, run, source.longest, watching)
-        result = checker.check(lambda sender, result: sender.send(source.batches(), result))
+        result = checker.check(
+            lambda sender, result: sender.send(source.batches(sender.own_ops), result)
+        )
         return conclude(result, checker.recorder.unmet, source.known, source.unselected())
 
     if len(ports) == 1:

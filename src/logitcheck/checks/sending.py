@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from logitcheck.harness.eligibility import skip_reason
 from logitcheck.harness.session import Answer
@@ -12,9 +13,10 @@ from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import Batch, Matrix, Parcel, Screened, Stored
 from logitcheck.model.ids import CaseId, RowIds
 from logitcheck.model.messages import DECLINED, Reply
+from logitcheck.model.operations import LOSS_SETTINGS, OPERATIONS
 from logitcheck.model.runs import Run
 from logitcheck.truth.bounds import strict_only
-from logitcheck.truth.padding import cut, padded
+from logitcheck.truth.padding import cut, padded, reduced
 from logitcheck.verdicts import laws
 from logitcheck.verdicts.judge import Miss, Verdicts, judge, judge_matrix, numbers
 from logitcheck.verdicts.results import PortResult
@@ -25,7 +27,10 @@ from .probing import Doubt, Probing
 from .recording import Recorder
 
 NOT_RUN = "not run: the port was given up"
-_FOR_FUNCTIONS = {"temperature not declared": "no temperature parameter, see --temperature-arg"}
+_FOR_FUNCTIONS = {f"{name} not declared": f"no {name} parameter" for name in LOSS_SETTINGS} | {
+    "temperature not declared": "no temperature parameter, see --temperature-arg",
+    "ignore_index not declared": "no ignore_index parameter, see --ignore-index",
+}
 _RETRIED = 8  # matrices with a bad reply that are sent again row by row
 
 
@@ -44,18 +49,29 @@ class Sender:
         self, session: Talk, run: Run, recorder: Recorder, watching: Watching, longest: int
     ) -> None:
         self.session, self.recorder, self._run, self._watching = session, recorder, run, watching
-        hello = self._hello = session.hello
+        hello = self.hello = session.hello
         if (run.max_length or math.inf) < (run.multiple_of or 1):
             raise CannotCheck("--max-length is below --multiple-of, so no row fits")
-        self._possible = Probing(session, run, longest).doubts if hello.signature else []
+        probing = Probing(session, run, longest) if hello.signature else None
+        self._possible = probing.doubts if probing else []
+        self.no_gradient = probing.gradient if probing else ""  # why a function's is not checked
+        if self.no_gradient:
+            self.hello = structs.replace(hello, ops=hello.ops[:1])
         self.doubts: list[Doubt] = []
         self._assumed = replace(run, **session.calling.assumed) if session.calling else run
         limits = hello, self._assumed
         self._step = math.lcm(*(each.multiple_of or 1 for each in limits))
         self._most = min(each.max_length or math.inf for each in limits)
         takes_rows_only = session.calling and max(session.calling.ranks) == 1
-        self._takes_matrices = "axis" in hello.features and not takes_rows_only
-        recorder.has_views = bool(hello.signature) and not run.contiguous
+        gives_rows = not (takes_rows_only or (hello.signature and self._assumed.fixed_reduction))
+        self._takes_matrices = "axis" in hello.features and gives_rows
+        recorder.is_function = bool(hello.signature)
+
+    @property
+    def own_ops(self) -> list[str]:
+        """What a function is checked on although nobody named it, such as its gradient."""
+        ops, named = self.hello.ops if self.hello.signature else (), self._run.op
+        return [op for op in ops if not named or OPERATIONS[op].forward in named]
 
     def send(self, batches: Iterable[Batch], result: PortResult) -> None:
         spoilt: list[tuple[Screened, Miss]] = []
@@ -82,9 +98,16 @@ class Sender:
             self.recorder.record(case, replace(verdicts, misses={0: law} if law else {}), result)
 
     def _parcels(self, batches: Iterable[Batch], result: PortResult) -> Iterator[Parcel]:
-        renamed = _FOR_FUNCTIONS if self._hello.signature else {}
+        renamed = _FOR_FUNCTIONS if self.hello.signature else {}
+        if self.hello.signature and (reduction := self._assumed.fixed_reduction):
+            ops = self.hello.ops
+            batches = (
+                each
+                for b in batches
+                for each in (reduced(b, reduction) if b.request.op in ops else [b])
+            )
         for batch in batches:
-            fitted = skip_reason(batch, self._hello, result.grade) or self._fitted(batch)
+            fitted = skip_reason(batch, self.hello, result.grade) or self._fitted(batch)
             if isinstance(fitted, str):
                 self.recorder.skip(batch, renamed.get(fitted, fitted), result)
                 self._watching.advance(len(batch.ids))
@@ -105,7 +128,7 @@ class Sender:
             return shorter or f"longer than {self._most:,} logits"
         if length == n:
             return batch
-        may_mask = "masks" in self._hello.features and not self._assumed.no_masks
+        may_mask = "masks" in self.hello.features and not self._assumed.no_masks
         longer = padded(batch, length, may_mask=may_mask)
         return longer or f"cannot be padded to a multiple of {self._step:,}"
 
@@ -117,13 +140,13 @@ class Sender:
             self.recorder.skip(batch.part(slice(len(answers), None)), NOT_RUN, result)
             if not answers:
                 return None
-        if self._hello.signature:
+        if self.hello.signature:
             replies = [each for each in answers if isinstance(each, Reply)]
             if replies and replies[0].error == DECLINED:  # a batch's cases are all of one kind
                 self.recorder.skip(batch, replies[0].message or DECLINED, result)
                 return None
             self._note_changes(replies)
-        if self._hello.signature and isinstance(batch, Stored) and batch.error:
+        if self.hello.signature and isinstance(batch, Stored) and batch.error:
             miss = judge_undefined(batch, answers[0], result.standard)
             has_nan, raised = batch.error == "non_finite_logit", getattr(answers[0], "error", None)
             if not miss and self._run.logits and (has_nan or raised):  # that shows nothing

@@ -4,13 +4,14 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import read_text
 from logitcheck.model.cases import Batch, Screened, Stored
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import OPS, ROW_OPS
+from logitcheck.model.operations import BASIC_OPS, GRADIENTS, OPS
 from logitcheck.model.precision import DTYPES
 from logitcheck.model.runs import Run
 from logitcheck.verdicts.known import Known, parse
@@ -18,7 +19,7 @@ from logitcheck.verdicts.known import Known, parse
 
 @dataclass(frozen=True)
 class Source:
-    batches: Callable[[], Iterable[Batch]]  # called once for each port
+    batches: Callable[..., Iterable[Batch]]  # called once for each port, with any further ops
     count: int  # of cases, at most
     longest: int  # of its rows
     unselected: Callable[[], Iterable[str]]
@@ -51,15 +52,22 @@ def _vectors(run: Run) -> Source:
                 f"--select {glob} matches no case. An id looks like {cases[0].id}, and * crosses /"
             )
 
-    def takes(case: Stored) -> bool:
+    def takes(case: Stored, more: Sequence[str]) -> bool:
         op, dtype = case.request.op, case.request.dtype.name
-        return bool(op in (run.op or OPS) and dtype in (run.dtype or DTYPES) and matches(case.id))
+        is_selected = op in (run.op or OPS) or op in more
+        return bool(is_selected and dtype in (run.dtype or DTYPES) and matches(case.id))
 
     # Long rows and invalid input go last: a port that they crash has then answered the rest.
-    chosen = sorted(filter(takes, cases), key=lambda c: (bool(c.error), c.request.size > 250))
-    longest = max((case.request.row_length for case in chosen), default=0)
-    others = [case.id for case in cases if not takes(case)]
-    return Source(lambda: chosen, len(chosen), longest, lambda: others)
+    cases.sort(key=lambda case: (bool(case.error), case.request.size > 250))
+
+    @cache
+    def chosen(more: tuple[str, ...]) -> list[Stored]:
+        return [case for case in cases if takes(case, more)]
+
+    most = chosen(tuple(GRADIENTS[op] for op in run.op if op in GRADIENTS))
+    longest = max((case.request.row_length for case in most), default=0)
+    others = [case.id for case in cases if not takes(case, ())]
+    return Source(lambda more=(): chosen(tuple(more)), len(most), longest, lambda: others)
 
 
 def _logits(run: Run, path: Path) -> Source:
@@ -71,18 +79,25 @@ def _logits(run: Run, path: Path) -> Source:
     temperature = 1.0 if run.temperature is None else run.temperature
     plans = []
     for name, table in tables.items():
-        settings = {} if targets is None else {"target": rows.targets_for(table, targets)}
+        settings = (
+            {}
+            if targets is None
+            else {
+                "target": rows.targets_for(table, targets, run.ignore_index),
+                "ignore_index": run.ignore_index,
+            }
+        )
         for dtype in map(DTYPES.__getitem__, dict.fromkeys(run.dtype or [rows.own_dtype(table)])):
             scale = {"temperature": rows.temperature_in(dtype, temperature)}
             plans.append((name, table, dtype, settings | scale))
-    ops = list(dict.fromkeys(run.op or ROW_OPS))
+    ops = list(dict.fromkeys(run.op or BASIC_OPS))
 
     def every(ops: Sequence[str]) -> Iterator[Batch]:
         for name, table, dtype, settings in plans:
             yield from (batch for _, batch in rows.batches(name, table, ops, dtype, settings))
 
-    def batches() -> Iterator[Batch]:
-        for batch in every(ops):
+    def batches(more: Sequence[str] = ()) -> Iterator[Batch]:
+        for batch in every(list(dict.fromkeys([*ops, *more]))):
             if not run.select:
                 yield batch
             elif chosen := [i for i, each in enumerate(batch.ids) if matches(each)]:

@@ -15,8 +15,9 @@ import click
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import append_text, locked, read_text, write_text
 from logitcheck.host.folders import VECTORS
+from logitcheck.model.operations import REDUCTIONS
 from logitcheck.model.precision import DTYPE_NAMES, GRADES
-from logitcheck.model.runs import FOR_FUNCTIONS, FOR_LOGITS, NEEDS, Run, flag_of
+from logitcheck.model.runs import FOR_ATTENTION, FOR_FUNCTIONS, FOR_LOGITS, NEEDS, Run, flag_of
 from logitcheck.reports.text import printable
 
 from . import options
@@ -54,6 +55,31 @@ _calling = together(
     click.option("--contiguous", is_flag=True, default=None, help="--call: never pass a view."),
     click.option("--in-place", is_flag=True, default=None, help="--call: it may change its input."),
     click.option("--device", metavar="NAME", help="--call: where arrays go, such as cuda."),
+    click.option(
+        "--reduction", type=click.Choice(REDUCTIONS), help="--call: its loss's fixed one."
+    ),
+    click.option("--ignore-index", type=int, metavar="N", help="A target to ignore, such as -100."),
+    click.option(
+        "--no-gradient", is_flag=True, default=None, help="--call: leave its gradient out."
+    ),
+    click.option(
+        "--attention",
+        type=click.Choice(["bhsd", "bshd"]),
+        help="--call: it takes q, k and v, by batch, head, sequence and dimension in this order.",
+    ),
+    click.option(
+        "--mask",
+        type=click.Choice(["keep", "drop", "add"]),
+        help="--attention: its mask is true where a key is kept, or dropped; or is added.",
+    ),
+    click.option(
+        "--queries",
+        type=click.Choice(["square", "causal"]),
+        help="--attention: it needs a query for each key; or is also always causal.",
+    ),
+    click.option(
+        "--head-dim", type=click.IntRange(1, 1024), help="--attention: one that it takes."
+    ),
 )
 _judging = together(
     click.option(
@@ -99,9 +125,15 @@ _judging = together(
 
 
 def _run_of(given: dict[str, Any]) -> Run:
-    for names, needed in ((FOR_FUNCTIONS, "call"), (FOR_LOGITS, "logits")):
+    for names, needed in (
+        (FOR_FUNCTIONS, "call"),
+        (FOR_LOGITS, "logits"),
+        (FOR_ATTENTION, "attention"),
+    ):
         if (stray := [n for n in names if given.get(n) not in (None, ())]) and not given[needed]:
             raise click.UsageError(f"{flag_of(stray[0])} goes with --{needed}")
+    if given["ignore_index"] is not None and not (given["call"] or given.get("logits")):
+        raise click.UsageError("--ignore-index goes with --call or --logits")
     return Run(**{n: value for n, value in given.items() if hasattr(Run, n) and value is not None})
 
 

@@ -85,7 +85,13 @@ filters = together(
 no_download = click.option(
     "--no-download", is_flag=True, help="Never install a toolchain; or LOGITCHECK_NO_DOWNLOAD=1."
 )
-ops = click.option("--op", type=click.Choice(OPS), multiple=True, help="Only this operation.")
+ops = click.option(
+    "--op",
+    type=click.Choice(OPS),
+    metavar="OP",
+    multiple=True,
+    help=f"Only this: {', '.join(OPS)}.",
+)
 dtypes = click.option(
     "--dtype", type=click.Choice(DTYPE_NAMES), multiple=True, help="Only this dtype."
 )

@@ -4,7 +4,7 @@ import numpy as np
 
 from logitcheck.model.cases import Batch, Screened
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import FILTERS, is_order
+from logitcheck.model.operations import FILTERS, LOSS_SETTINGS, is_order
 from logitcheck.model.precision import Grade
 from logitcheck.model.requests import Request
 from logitcheck.truth.errors import error_of
@@ -45,6 +45,8 @@ def _is_undefined(request: Request) -> bool:
     """WIRE-5: whether all that is invalid here is a NaN or a wholly masked row."""
     if not request.size or request.operation.result == "draw" or any(map(request.is_on, FILTERS)):
         return False  # a sampler cannot give NaN, and a filter may rightly remove one
+    if any(map(request.is_on, LOSS_SETTINGS)):
+        return False
     logits = request.array("logits")
     infinite = np.isinf(logits) & ~((logits < 0) & request["masked"])
     return not infinite.any() and not error_of(request.replace(logits=np.zeros(request.size)))

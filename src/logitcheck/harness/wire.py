@@ -46,7 +46,8 @@ def request_lines(batch: Parcel, first_id: int, hello: Hello, calling: Calling |
     shared = plain(shared) | ({"calling": calling, "layout": batch.layout} if calling else {})
     messages = [{"id": each, **shared} for each in range(first_id, first_id + count)]
     for name, per in arrays.items():
-        lines = batch.request.array(name).reshape(count, -1)
+        array = batch.request.array(name)
+        lines = np.tile(array, (count, 1)) if per == "class" else array.reshape(count, -1)
         if per == "row":
             column = plain(lines if first.shape else lines[:, 0])
         elif "base64" in hello.features and lines.shape[1] >= _BASE64_FROM:

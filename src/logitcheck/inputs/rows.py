@@ -13,7 +13,7 @@ from logitcheck.model.cases import Batch
 from logitcheck.model.ids import CaseId, RowIds
 from logitcheck.model.operations import OPERATIONS, SETTINGS
 from logitcheck.model.precision import DTYPES, Dtype
-from logitcheck.model.requests import Request
+from logitcheck.model.requests import Request, Shares
 from logitcheck.truth.cases import by_kind
 
 from .tables import Table, open_tables, target_names
@@ -49,7 +49,7 @@ def read_targets(given: str | None, own: Table | None) -> Floats | None:
     return own.whole() if own else None
 
 
-def targets_for(table: Table, targets: Floats) -> Indexes:
+def targets_for(table: Table, targets: Floats, ignored: int | None) -> Indexes:
     """One for each row. A single target serves every row."""
     flat = targets.reshape(-1).astype(np.float64)
     if len(flat) not in (1, table.row_count):
@@ -57,25 +57,45 @@ def targets_for(table: Table, targets: Floats) -> Indexes:
     whole = (flat == np.floor(flat)) & (np.abs(flat) < 2**53)
     if not whole.all():
         raise CannotCheck(f"a target is {flat[whole.argmin()]}, which is not an integer")
-    if not ((flat >= 0) & (flat < table.shape[-1])).any():
+    if not (((flat >= 0) & (flat < table.shape[-1])) | (flat == ignored)).any():
         raise CannotCheck(f"no target is from 0 to {table.shape[-1] - 1}; the first is {flat[0]:g}")
     return np.broadcast_to(flat.astype(np.intp), table.row_count)
 
 
 def batches(
-    name: str, table: Table, ops: Sequence[str], dtype: Dtype, settings: dict[str, Any]
-) -> Iterator[tuple[RowIds, Batch]]:
-    """An array among the settings has a line for each row of the table."""
+    name: str, table: Table, ops: Sequence[str], dtype: Dtype, settings: dict[str, Any],
+    shares: Shares | None = None,
+) -> Iterator[tuple[RowIds, Batch]]:  # fmt: skip
+    """An array among the settings has a line for each row of the table, unless it is by class."""
     family = re.sub(r"[^A-Za-z0-9_.+-]+", "-", name).lstrip("_.+-") or "logits"
     stop = 0
     for block in table.blocks():
         rows = block if table.dtype == dtype.name else dtype.round(block)
         start, stop = stop, stop + len(rows)
         for op in ops:
-            own = {
-                name: value if SETTINGS[name].per == "call" else value[start:stop]
-                for name, value in settings.items()
-                if name in OPERATIONS[op].settings
-            }
+            own = {name: settings[name] for name in OPERATIONS[op].settings if name in settings}
+            for name in own:
+                if SETTINGS[name].per not in ("call", "class"):
+                    own[name] = own[name][start:stop].astype(SETTINGS[name].kind)
+            request = Request(op, dtype, rows, rows.shape, shares, axis=-1, **own)
             ids = RowIds(str(CaseId(op, family, "row-{}", dtype.name)), range(start, stop))
-            yield from by_kind(ids, Request(op, dtype, rows, rows.shape, axis=-1, **own), NOTE)
+            yield from by_kind(ids, _completed(request, start), NOTE)
+
+
+def _completed(request: Request, start: int) -> Request:
+    """With an upstream and probabilities where none are given. Each row always gets the same."""
+    lacking, made = [each.name for each in request.lacking()], {}
+    rows = request.rows()
+    numbers = np.arange(len(rows))
+    if "upstream" in lacking:
+        places = (start + numbers)[:, None] + np.arange(
+            rows.shape[1] if request.per("upstream") == "candidate" else 1
+        )
+        made["upstream"] = (7 * places % 11 - 4.5) / 4
+        if request.per("upstream") == "candidate":
+            made["upstream"][rows == -np.inf] = 0  # GRAD-9
+    if "probabilities" in lacking:  # on the largest logit and on the smallest
+        made["probabilities"] = labels = np.zeros_like(rows)
+        labels[numbers, rows.argmax(axis=1)] = 0.75
+        labels[numbers, np.where(rows == -np.inf, np.inf, rows).argmin(axis=1)] += 0.25
+    return request.replace(**made) if made else request

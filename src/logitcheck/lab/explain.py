@@ -48,7 +48,9 @@ def explain(logits: Floats, each: Sequence[Settings], target: int | None) -> str
     """Raises a LogitError for invalid input."""
     worked = [_work(logits, settings) for settings in each]
     figures = _figures(logits, worked, target)
-    sections = [_table(logits, worked, target), _steps(logits, worked), figures]
+    if target is not None and logits[target] == -np.inf:
+        target = None  # an infinite loss has no gradient (GRAD-9)
+    sections = [_table(logits, worked, target), _steps(logits, worked, target), figures]
     sections.append([line for one in each for line in _naive(logits, one.temperature)])
     return "\n\n".join("\n".join(lines) for lines in sections)
 
@@ -74,12 +76,19 @@ def _table(logits: Floats, worked: list[_Worked], target: int | None) -> list[st
         p, single = float(one.p[which].sum()), isinstance(which, int)
         row = [_short(one.gaps[which]) if isinstance(which, int) else ""]
         row += [_fixed(one.weights[which].sum()), _fixed(p), "█" * round(p * width) * bar]
+        if target is not None:  # GRAD-4
+            gradient = reference.cross_entropy_backward(
+                logits, target, 1, temperature=one.settings.temperature, masked=True
+            )
+            row.append(_fixed(gradient[which].sum()) if bar else "0")
         if one.settings.filters:
             steps = [step for step, gone in one.removed_by.items() if single and gone[which]]
             row.append(f"removed by {steps[0]}" if steps else _fixed(one.final.p[which].sum()))
         return row
 
-    heading = ["gap", "weight", "probability", ""] + ["after filters"] * worked[0].settings.filters
+    heading = ["gap", "weight", "probability", ""]
+    heading += ["loss gradient"] if target is not None else []
+    heading += ["after filters"] if worked[0].settings.filters else []
     above = [[f"T = {one.settings.temperature:g}"] + [""] * (len(heading) - 1) for one in worked]
     table = [["", "", *sum(above, [])], ["candidate", "logit", *heading * len(worked)]]  # noqa: RUF017
     lines: list[tuple[str, str, int | Flags]] = [(str(i), _short(logits[i]), i) for i in shown]
@@ -92,7 +101,7 @@ def _table(logits: Floats, worked: list[_Worked], target: int | None) -> list[st
     return columns(table, left=(0, *range(5, len(table[0]), len(heading))))
 
 
-def _steps(logits: Floats, worked: list[_Worked]) -> list[str]:
+def _steps(logits: Floats, worked: list[_Worked], target: int | None) -> list[str]:
     def per_temperature(values: list[str]) -> str:
         if len(worked) == 1:
             return values[0]
@@ -107,6 +116,8 @@ def _steps(logits: Floats, worked: list[_Worked]) -> list[str]:
         f"The total of the weights is {totals}.",
         "Each probability is weight / total.",
     ]
+    if target is not None:
+        steps.append(f"The loss's gradient is probability / T, less 1 / T for candidate {target}.")
     for step in worked[0].removed_by:
         order = worked[0].settings.order
         early = order.index(step) < order.index("temperature") and step != "top_k"

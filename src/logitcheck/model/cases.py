@@ -9,6 +9,11 @@ from .ids import Ids, RowIds
 from .precision import Grade
 from .requests import Request
 
+# How a function gets a case's arrays (VEC-1): all as views, the upstream alone, or in another way.
+VIEWS = ("transposed", "sliced", "strided", "broadcast")
+UPSTREAM_VIEWS = tuple(f"upstream-{view}" for view in VIEWS)
+LAYOUTS = (*VIEWS, *UPSTREAM_VIEWS, "tracked", "causal")
+
 
 class Interval(Struct, frozen=True, gc=False):
     low: Values
@@ -45,7 +50,7 @@ class Stored(Struct, frozen=True, kw_only=True, gc=False):
     clauses: tuple[str, ...]
     note: str
     strict_only: bool = False
-    layout: str = ""  # the view in which a function gets the arrays
+    layout: str = ""  # one of LAYOUTS
     request: Request
     expect: Expect
 

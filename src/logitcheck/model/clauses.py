@@ -13,6 +13,7 @@ ERRORS = {
     "all_masked": "ERR-4",
     "invalid_target": "ERR-5",
     "invalid_filter": "ERR-6",
+    "invalid_loss": "ERR-8",
 }
 # These apply to every case, so no case need name them.
 GENERAL = ("BND-", "VEC-", "WIRE-")
@@ -20,6 +21,6 @@ GENERAL = ("BND-", "VEC-", "WIRE-")
 
 @cache
 def titles() -> dict[str, str]:
-    pages = "operations algorithm sampling errors bounds vectors wire".split()  # noqa: SIM905
+    pages = "operations algorithm losses gradients sampling errors bounds vectors wire".split()  # noqa: SIM905
     text = "".join((SPEC / f"{page}.md").read_text(encoding="utf-8") for page in pages)
     return dict(re.findall(r"^### ([A-Z]+-\d+): (.+)$", text.replace("`", ""), re.MULTILINE))

@@ -12,6 +12,9 @@ Number = float | Literal["NaN", "Infinity", "-Infinity"]
 DECLINED = "declined"
 RAISED = "raised"
 MISSHAPEN = "misshapen"
+# The messages of two misshapen replies, which the harness acts on.
+NO_GRADIENT = "the result carries no gradient"
+ONE_NUMBER = "the function returned one number for several rows"
 
 Length = Annotated[int, Meta(ge=1)]
 
@@ -30,6 +33,7 @@ class Signature(Struct, frozen=True):
 
     arrays: tuple[str, ...]  # the types that it may take, the likeliest first
     parameters: dict[str, str]  # for the logits and for each setting that it takes
+    shows_no_cap: bool = True  # whether its default or annotation shows how to turn softcap off
 
 
 class Calling(Struct, frozen=True):
@@ -38,6 +42,7 @@ class Calling(Struct, frozen=True):
     assumed: dict[str, Any]  # options, on top of the user's
     ranks: tuple[int, ...]  # that the logits may have
     stacked: bool = False  # whether a filter's row goes into a matrix, among others
+    no_cap: tuple[float | None, ...] = ()  # the value that turns softcap off, if one was found
 
 
 class Hello(Struct, frozen=True, omit_defaults=True):

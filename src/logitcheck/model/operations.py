@@ -13,6 +13,9 @@ ENGINE_ORDERS = {
     "llama.cpp": ("top_k", "top_p", "min_p", "temperature"),
     "ollama": ("top_k", "temperature", "top_p", "min_p"),
 }
+REDUCTIONS = ("none", "mean", "sum")
+# What an array has one number for. A class is a place in the row, the same in every row.
+Per = Literal["call", "row", "class", "candidate", "draw"]
 
 
 @dataclass(frozen=True)
@@ -23,7 +26,7 @@ class Setting:
     kind: type  # of its value, or of each element
     off: Any = None  # what leaving it out means
     aliases: tuple[str, ...] = ()  # other names of a function's parameter for it
-    per: Literal["call", "row", "candidate"] = "call"
+    per: Per | Literal["result"] = "call"  # "result" is shaped like the forward result
     usual: Any = None  # if it cannot be left out, its value in a case about something else
     in_dtype: bool = False  # whether it is an exact value of the request's dtype
     # Takes the value, or an array with one for each row, and the length of a row.
@@ -43,6 +46,34 @@ def is_order(steps: tuple[str, ...]) -> bool:
 
 _DRAWS = ("num_samples", "n_samples", "size", "n")
 _filter = partial(Setting, error="invalid_filter")
+
+
+def _loss(name: str, kind: type, off: Any, aliases: str, **more: Any) -> Setting:
+    error = "invalid_loss" if "valid" in more else ""
+    return Setting(name, kind, off, tuple(aliases.split()), error=error, feature=name, **more)
+
+
+def _is_size(value: Any, n: int) -> Any:
+    return (value >= 0) & (value < inf)
+
+
+def _is_share(value: Any, n: int) -> Any:
+    return (value >= 0) & (value <= 1)
+
+
+_LABELS = ("targets", "label", "labels", "y_true")
+_SOFT_LABELS = ("target_probs", "soft_targets", "soft_labels", "teacher_probs", "probs", "q")
+_UPSTREAM = (
+    "grad_output",
+    "grad_out",
+    "grad_loss",
+    "grad",
+    "dy",
+    "dout",
+    "dloss",
+    "cotangent",
+    "g",
+)
 _SETTINGS = (  # in the order in which a vector file lists them
     Setting(
         "temperature",
@@ -59,21 +90,59 @@ _SETTINGS = (  # in the order in which a vector file lists them
     Setting(
         "target",
         int,
-        aliases=("targets", "label", "labels", "y_true"),
+        aliases=_LABELS,
         per="row",
         usual=0,
         valid=lambda target, n: (target >= 0) & (target < n),
         error="invalid_target",
     ),
+    Setting(
+        "probabilities",
+        float,
+        aliases=(*_SOFT_LABELS, "target", *_LABELS),
+        per="candidate",
+        usual=0.25,
+        in_dtype=True,
+        valid=_is_share,
+        error="invalid_target",
+    ),
+    _loss("ignore_index", int, None, "ignore_idx ignored_index ignore_class ignore_label"),
+    _loss(
+        "weight",
+        float,
+        None,
+        "class_weight class_weights ce_weight weights",
+        per="class",
+        in_dtype=True,
+        valid=_is_size,
+    ),
+    _loss("label_smoothing", float, 0.0, "smoothing label_smooth", valid=_is_share),
+    _loss("reduction", str, "none", ""),
+    _loss(
+        "z_loss",
+        float,
+        0.0,
+        "lse_square_scale z_loss_scale z_loss_weight z_loss_coef z_loss_multiplier",
+        valid=_is_size,
+    ),
+    _loss(
+        "softcap",
+        float,
+        0.0,
+        "soft_cap logit_softcapping final_logit_softcapping logit_softcap logits_soft_cap cap",
+        valid=_is_size,
+    ),
+    Setting("upstream", float, aliases=_UPSTREAM, per="result", usual=1.0, in_dtype=True),
     _filter("top_k", int, 0, ("topk", "k"), valid=lambda k, n: k >= 0),
     _filter("top_p", float, 1.0, ("topp", "p"), valid=lambda p, n: 0 < p <= 1),
-    _filter("min_p", float, 0.0, ("minp",), valid=lambda p, n: 0 <= p <= 1),
+    _filter("min_p", float, 0.0, ("minp",), valid=_is_share),
     _filter("order", tuple, STEPS, valid=lambda steps, n: is_order(steps)),
     Setting("draws", int, None, _DRAWS, usual=10_000, limits=(1, 10**7)),
     Setting("seed", int, usual=1, limits=(0, 2**32 - 1)),
 )
 SETTINGS = {setting.name: setting for setting in _SETTINGS}
 FILTERS = (*STEPS[1:], "order")
+LOSS_SETTINGS = ("ignore_index", "weight", "label_smoothing", "reduction", "z_loss", "softcap")
 FEATURES = (*(each.feature for each in _SETTINGS if each.feature), "validation", "base64")
 
 
@@ -81,9 +150,10 @@ FEATURES = (*(each.feature for each in _SETTINGS if each.feature), "validation",
 class Operation:
     name: str
     clause: str  # that defines it
-    result: Literal["candidate", "row", "draw"]  # what it gives one number for
+    result: Per  # what it gives one number for, unless a reduction is on
     takes: tuple[str, ...] = ("axis",)  # beside the temperature and masks
     takes_all_masked: bool = False
+    forward: str = ""  # the operation that this is the gradient of
 
     @cached_property
     def settings(self) -> dict[str, Setting]:
@@ -94,15 +164,30 @@ class Operation:
         return "order" in self.takes
 
 
+def _with_gradient(forward: Operation, clause: str) -> tuple[Operation, Operation]:
+    name, takes = f"{forward.name}_backward", (*forward.takes, "upstream")
+    return forward, Operation(name, clause, "candidate", takes, forward=forward.name)
+
+
+_HARD, _SOFT = ("axis", "target"), ("axis", "probabilities")
 _OPERATIONS = (
-    Operation("softmax", "SM-1", "candidate"),
-    Operation("log_softmax", "LSM-1", "candidate"),
-    Operation("logsumexp", "LSE-1", "row", takes_all_masked=True),
-    Operation("cross_entropy", "CE-1", "row", ("axis", "target")),
-    Operation("entropy", "ENT-1", "row"),
+    *_with_gradient(Operation("softmax", "SM-1", "candidate"), "GRAD-1"),
+    *_with_gradient(Operation("log_softmax", "LSM-1", "candidate"), "GRAD-2"),
+    *_with_gradient(Operation("logsumexp", "LSE-1", "row", takes_all_masked=True), "GRAD-3"),
+    *_with_gradient(Operation("cross_entropy", "CE-1", "row", _HARD + LOSS_SETTINGS), "GRAD-4"),
+    *_with_gradient(Operation("entropy", "ENT-1", "row"), "GRAD-5"),
+    *_with_gradient(
+        Operation("soft_cross_entropy", "SCE-1", "row", _SOFT + LOSS_SETTINGS[1:]), "GRAD-6"
+    ),
+    *_with_gradient(Operation("kl_divergence", "KL-1", "row", (*_SOFT, "reduction")), "GRAD-7"),
     Operation("filter", "FIL-1", "candidate", FILTERS),
     Operation("sample", "SAM-2", "draw", (*FILTERS, "draws", "seed")),
 )
 OPERATIONS = {operation.name: operation for operation in _OPERATIONS}
 OPS = tuple(OPERATIONS)
+GRADIENTS = {each.forward: each.name for each in _OPERATIONS if each.forward}
 ROW_OPS = tuple(each.name for each in _OPERATIONS if not each.filters)
+# Those that need no second array of numbers.
+BASIC_OPS = tuple(
+    op for op in ROW_OPS if not {"probabilities", "upstream"} & {*OPERATIONS[op].takes}
+)

@@ -1,36 +1,62 @@
 """An operation with its inputs."""
 
 import math
-from typing import Any
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Floats, Values, expand, length, plain
-from .operations import OPERATIONS, SETTINGS, Setting
+from .arrays import Flags, Floats, Values, expand, length, plain
+from .operations import OPERATIONS, SETTINGS, Per, Setting
 from .precision import DTYPES
+
+
+class Shares(NamedTuple):
+    """What a reduction over so many rows multiplies each row's loss and z-loss by (CE-6)."""
+
+    rows: int
+    loss: Fraction
+    z_loss: Fraction
 
 
 class Request:
     """One row, or with `shape` and the setting `axis`, an array of rows (AXIS-1).
 
     `settings` holds those that were given, and `request[name]` gives any setting's value.
+    `shares` is never sent: it marks rows that were taken out of a reduction.
     """
 
     def __init__(
-        self, op: str, dtype: Any, logits: Values, shape: Any = None, **settings: Any
-    ) -> None:
-        self.op, self.operation, self.logits = op, OPERATIONS[op], logits
+        self, op: str, dtype: Any, logits: Values, shape: Any = None,
+        shares: Shares | None = None, **settings: Any,
+    ) -> None:  # fmt: skip
+        self.op, self.operation, self.logits, self.shares = op, OPERATIONS[op], logits, shares
         self.dtype = DTYPES[str(dtype)]
         self.shape: tuple[int, ...] | None = None if shape is None else tuple(map(int, shape))
+        self.is_reduced = settings.get("reduction") not in (None, "none")
         self.settings: dict[str, Any] = {}
-        self.arrays = {"logits": "candidate"}  # each one's name, and what it has a value for
+        self.arrays: dict[str, Per] = {"logits": "candidate"}  # and what each has a value for
         for name, value in settings.items():
-            if value is not None and (setting := SETTINGS[name]).per == "call":
-                self.settings[name] = setting.kind(value)  # JSON may hold a float as "NaN"
-            elif value is not None:
-                self.settings[name] = np.asarray(value, np.int64) if setting.kind is int else value
-                self.arrays[name] = setting.per
+            if value is None:
+                continue
+            kind, per = SETTINGS[name].kind, self.per(name)
+            if per == "call":
+                self.settings[name] = kind(value)  # JSON may hold a float as "NaN"
+            else:
+                self.settings[name] = np.asarray(value, np.int64) if kind is int else value
+                self.arrays[name] = per
+
+    def per(self, name: str) -> Per:
+        """What this setting has one number for."""
+        if (per := SETTINGS[name].per) != "result":
+            return per
+        return "call" if self.is_reduced else OPERATIONS[self.operation.forward or self.op].result
+
+    @property
+    def gives(self) -> Per:
+        """What the result has one number for."""
+        return self.operation.result if self.operation.forward else self.per("upstream")
 
     @staticmethod
     def fitted(op: str, dtype: Any, logits: Values, **offered: Any) -> "Request":
@@ -38,8 +64,10 @@ class Request:
         takes = OPERATIONS[op].settings
         shape = offered.get("shape") if "axis" in takes else None
         request = Request(op, dtype, logits, shape, **{name: offered.get(name) for name in takes})
-        usual = {s.name: np.full(request.shape_of(s.per), s.usual) for s in request.lacking()}
-        return request.replace(**usual)
+        usual = {
+            s.name: (request.shape_of(request.per(s.name)), s.usual) for s in request.lacking()
+        }
+        return request.replace(**{name: np.full(*each) for name, each in usual.items()})
 
     def lacking(self) -> list[Setting]:
         takes = self.operation.settings.values()
@@ -49,12 +77,20 @@ class Request:
         return self.settings[name] if name in self.settings else SETTINGS[name].off
 
     def replace(self, **changes: Any) -> "Request":
-        given = {"op": self.op, "dtype": self.dtype, "logits": self.logits, "shape": self.shape}
-        return Request(**given | self.settings | changes)
+        own: dict[str, Any] = {"op": self.op, "dtype": self.dtype, "logits": self.logits}
+        own |= {"shape": self.shape, "shares": self.shares}
+        return Request(**own | self.settings | changes)
 
     def is_on(self, name: str) -> bool:
-        setting = SETTINGS[name]
-        return name in self.settings and (setting.per != "call" or self[name] != setting.off)
+        return name in self.settings and (name in self.arrays or self[name] != SETTINGS[name].off)
+
+    @property
+    def ignored(self) -> Flags:
+        """CE-3: for each row, whether its target is the one to ignore."""
+        if not (self.is_on("ignore_index") and self.is_on("target")):
+            return np.zeros(math.prod(self.shape_of("row")), dtype=bool)
+        ignored: Flags = self["target"].ravel() == self["ignore_index"]
+        return ignored
 
     @property
     def size(self) -> int:
@@ -64,49 +100,52 @@ class Request:
     def row_length(self) -> int:
         return self.size if self.shape is None else int(self.shape[self["axis"]])
 
-    def shape_of(self, per: str) -> tuple[int, ...]:
-        """Of an array with a number for each candidate, row or draw, or for the call."""
+    def shape_of(self, per: Per) -> tuple[int, ...]:
         shape = list(self.shape or [self.size])
+        if per == "class":
+            return (self.row_length,)
         if per != "candidate":
             del shape[self["axis"] or 0]
         return () if per == "call" else (*shape, self["draws"]) if per == "draw" else tuple(shape)
 
     @property
     def result_shape(self) -> tuple[int, ...]:
-        return self.shape_of(self.operation.result)
+        return self.shape_of(self.gives)
 
     @property
     def gives_one_number(self) -> bool:
         """WIRE-3: whether the result is a bare number, not an array."""
-        return self.operation.result == "row" and self.shape is None
+        return self.gives == "call" or (self.gives == "row" and self.shape is None)
 
     def array(self, name: str) -> NDArray[Any]:
-        """The logits, or a setting with a value for each row or candidate, in its own shape."""
+        """The logits or a setting, in its own shape."""
         if name == "logits":
             return expand(self.logits).reshape(self.shape or -1)
         value = self[name] if SETTINGS[name].kind is int else expand(self[name])
-        return np.reshape(value, self.shape_of(SETTINGS[name].per))
+        return np.reshape(value, self.shape_of(self.per(name)))
 
-    def by_row(self, values: NDArray[Any], per: str) -> NDArray[Any]:
-        """An input or a result, as a matrix with a line for each row."""
-        if self.shape is None:
+    def by_row(self, values: NDArray[Any], per: Per) -> NDArray[Any]:
+        """An input or a result, as a matrix with a line for each row, or one for them all."""
+        if self.shape is None or per in ("call", "class"):
             return values.reshape(1, -1)
         if per == "candidate" and self["axis"] not in (-1, len(self.shape) - 1):
             values = np.moveaxis(values.reshape(self.shape), self["axis"], -1)
         return values.reshape(math.prod(self.shape_of("row")), -1)
 
     def rows(self, name: str = "logits") -> NDArray[Any]:
-        return self.by_row(self.array(name), self.arrays[name])
+        return self.by_row(self.array(name), self.arrays.get(name, "call"))
 
     def flat(self, rows: Floats) -> Floats:
         """The inverse of `by_row`, for a result."""
-        if self.shape is not None and self.operation.result == "candidate":
+        if self.shape is not None and self.gives == "candidate":
             rows = np.moveaxis(rows.reshape(*self.shape_of("row"), -1), -1, self["axis"])
         return rows.reshape(-1)
 
     def take(self, which: int | slice | list[int]) -> "Request":
         """One row by itself, or several as a matrix."""
-        taken = {name: self.rows(name)[which] for name in self.arrays}
+        taken = {
+            name: self.rows(name)[which] for name, per in self.arrays.items() if per != "class"
+        }
         if not isinstance(which, int):
             return self.replace(**taken, shape=taken["logits"].shape, axis=-1)
         alone = {name: taken[name].item() for name, per in self.arrays.items() if per == "row"}

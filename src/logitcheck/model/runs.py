@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, Literal
 
 from .ids import CaseId
-from .operations import FEATURES, OPS
+from .operations import FEATURES, OPERATIONS, OPS
 from .precision import DTYPE_NAMES, Grade, Standard
 
 ARRAY_KINDS = ("numpy", "torch", "jax", "list")
@@ -36,9 +36,16 @@ class Run:
     contiguous: bool = False
     in_place: bool = False
     device: str = "cpu"
+    reduction: Literal["none", "mean", "sum"] | None = None
+    no_gradient: bool = False
+    attention: Literal["bhsd", "bshd"] | None = None
+    mask: Literal["keep", "drop", "add"] | None = None
+    queries: Literal["square", "causal"] | None = None
+    head_dim: int | None = None
     # What the port's rows are limited to, beside what its hello says
     max_length: int | None = None
     multiple_of: int | None = None
+    ignore_index: int | None = None  # among a user's targets, or fixed in a function
     # How to judge
     grade: Grade | None = None  # None leaves it to the port
     result_dtype: DtypeName | None = None
@@ -65,6 +72,10 @@ class Run:
         grade = self.grade or ports_grade or ("accurate" if self.logits else "stable")
         return Standard(grade, self.result_dtype, self.rtol, self.atol, bool(self.logits))
 
+    @property
+    def fixed_reduction(self) -> str | None:
+        return None if self.reduction == "none" else self.reduction
+
     def changes(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if value != getattr(Run, name)}
 
@@ -89,7 +100,8 @@ class Run:
 
         @cache
         def narrowed(op: str, dtype: str) -> tuple[Run, str]:
-            own = replace(run, op=run.op and (op,), dtype=run.dtype and (dtype,))
+            named = op if op in run.op else OPERATIONS[op].forward  # its gradient came with it
+            own = replace(run, op=run.op and (named,), dtype=run.dtype and (dtype,))
             return own, own.command(port)
 
         def replay(case_id: str) -> str:
@@ -109,3 +121,4 @@ def flag_of(name: str) -> str:
 _NAMES = [field.name for field in fields(Run)]
 FOR_FUNCTIONS = _NAMES[: _NAMES.index("max_length")]
 FOR_LOGITS = ("key", "columns", "temperature", "targets")
+FOR_ATTENTION = ("mask", "queries", "head_dim")

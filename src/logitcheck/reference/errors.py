@@ -1,7 +1,7 @@
 """The errors of spec/errors.md, in the order in which they win."""
 
 __all__ = ["AllMasked", "EmptyLogits", "InvalidFilter", "InvalidTarget", "InvalidTemperature"]
-__all__ += ["LogitError", "NonFiniteLogit"]
+__all__ += ["InvalidLoss", "LogitError", "NonFiniteLogit"]
 
 
 class LogitError(ValueError):
@@ -32,3 +32,7 @@ class InvalidTarget(LogitError):
 
 class InvalidFilter(LogitError):
     code = "invalid_filter"
+
+
+class InvalidLoss(LogitError):
+    code = "invalid_loss"

@@ -7,10 +7,9 @@ Each takes a list or an array, and answers in the array's float type (float64 fo
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .errors import InvalidTarget
 from .rows import Array, floats, like, rows_and_peaks
 
-__all__ = ["cross_entropy", "entropy", "log_softmax", "logsumexp", "softmax"]
+__all__ = ["entropy", "log_softmax", "logsumexp", "softmax"]
 
 # A gap that overflows to -inf and a weight that underflows to 0 are the right answers.
 quiet = np.errstate(over="ignore", under="ignore")
@@ -72,27 +71,6 @@ def logsumexp(
     gaps = gaps_of(rows, shifts, temperature)
     result = peaks / float(temperature) + log_total(gaps, keep_gaps=False)
     return like(logits, result[..., 0])[()]
-
-
-@quiet
-def cross_entropy(
-    logits: ArrayLike,
-    target: ArrayLike,
-    *,
-    temperature: float = 1.0,
-    axis: int = -1,
-    masked: bool = False,
-) -> Array:
-    """CE-1: the loss of each row. `target` holds one index for each row, counted from 0."""
-    logits = floats(logits)
-    gaps = gaps_of(*rows_and_peaks(logits, temperature, axis, masked), temperature)
-    targets, length = np.asarray(target), gaps.shape[-1]
-    if targets.shape != gaps.shape[:-1]:
-        raise InvalidTarget(f"the targets must have shape {gaps.shape[:-1]}, not {targets.shape}")
-    if targets.dtype.kind not in "iu" or ((targets < 0) | (targets >= length)).any():  # ERR-5
-        raise InvalidTarget(f"a target must be an integer from 0 to {length - 1}, not {targets}")
-    loss = log_total(gaps) - np.take_along_axis(gaps, targets[..., None], axis=-1)
-    return like(logits, loss[..., 0])[()]
 
 
 @quiet

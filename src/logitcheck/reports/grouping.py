@@ -85,7 +85,8 @@ def totals_line(result: PortResult) -> str:
     skips = result.skips
     undeclared = {op: skips.pop(key) for op in OPS if (key := f"{op} not declared") in skips}
     if undeclared:
-        skips[f"{', '.join(undeclared)} not declared"] = sum(undeclared.values())
+        named = ", ".join(undeclared) if len(undeclared) <= 3 else f"{len(undeclared)} operations"
+        skips[f"{named} not declared"] = sum(undeclared.values())
     reasons = "; ".join(f"{reason}: {n:,}" for reason, n in skips.most_common())
     return printable(", ".join(counts) + f" ({reasons})" * bool(reasons))
 
@@ -96,7 +97,9 @@ def called_line(result: PortResult) -> str:
         return ""
     ranks = ", ".join(map(str, called.ranks))
     given = ", ".join(f"{setting} as {name}" for setting, name in called.parameters.items())
-    return printable(f"called with {called.array} input of rank {ranks}; {given}")
+    how = f"as {called.attention} attention" if called.attention else f"of rank {ranks}"
+    gradient = f"; gradient {called.gradient}" if called.gradient else ""
+    return printable(f"called with {called.array} input {how}; {given}{gradient}")
 
 
 def accuracy(result: PortResult) -> list[list[str]]:

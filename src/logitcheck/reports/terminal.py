@@ -8,6 +8,7 @@ from logitcheck.verdicts.results import PortResult
 from .grouping import accuracy, called_line, clause_of, describe, groups, overview, totals_line
 
 _GROUPS = 10
+_OPERATIONS_ACROSS = 4
 _ACCURACY_ROWS = 8
 _INDENT = " " * 6
 
@@ -15,6 +16,8 @@ _INDENT = " " * 6
 def report(results: Sequence[PortResult]) -> str:
     table = overview(results)
     lines = [*columns(table, left=(0, 1, len(table[0]) - 1)), ""]
+    if len(table[0]) - 3 > max(len(results), _OPERATIONS_ACROSS):  # a line for each operation
+        lines = [*columns([list(each) for each in zip(*table, strict=True)]), ""]
     for result in results:
         said = [totals_line(result), called_line(result)] if result.totals else []
         lines += [f"{printable(result.name)}: {line}" for line in said if line]

@@ -1,12 +1,14 @@
 """The error bounds of spec/bounds.md, written once for every arithmetic."""
 
 import math
+from collections.abc import Sequence
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from logitcheck.model.arrays import Flags
+from logitcheck.model.arrays import Flags, Floats
 from logitcheck.model.operations import SETTINGS
 from logitcheck.model.precision import DTYPES, Dtype, Grade, Standard
 from logitcheck.model.requests import Request
@@ -16,8 +18,12 @@ Real = Any
 
 
 class Quantities(Protocol):
-    """What a result is made from, for one row or for many. They add, multiply and negate."""
+    """What a result is made from, for one row or for many. They add, subtract and multiply.
 
+    Under a soft cap, they are those of the capped logits.
+    """
+
+    request: Request
     distance: Real  # |d_i|
     level: Real  # m/T
     log_total: Real
@@ -29,8 +35,17 @@ class Quantities(Protocol):
     def surprise(self) -> Real:
         """|log p_i|."""
 
+    @property
+    def tanh(self) -> Real:
+        """Of z_i over the soft cap."""
+
+    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Real: ...
+
     def given(self, name: str) -> Real:
-        """A setting with a value for each candidate."""
+        """An array among the settings. An index is 1 for its candidate, and 0 for the others."""
+
+    def log(self, name: str) -> Real:
+        """Of a setting from 0 to 1, and 0 where that is 0."""
 
     def at(self, name: str, values: Real) -> Real:
         """The value of the candidate that this setting names."""
@@ -51,6 +66,13 @@ class Terms(Quantities, Protocol):
     @property
     def reach(self) -> Real:
         """(|z_i| + |m|)/T, and 0 where z_i = m."""
+
+    @property
+    def is_peak(self) -> Real:
+        """1 where z_i = m, and else 0."""
+
+    def of_rows(self, values: Floats) -> Real:
+        """A number for each row."""
 
     def others(self, values: Real) -> Real:
         """The sum over all candidates but the top one."""
@@ -73,10 +95,10 @@ def floor(dtype: Dtype, grade: Grade) -> float:
 
 
 class Bounds:
-    """BND-3 and BND-9, under the spec's names. `slip` is W, for `accurate`."""
+    """BND-3 and BND-9, under the spec's names. `slips` are W, for each sum in turn."""
 
-    def __init__(self, row: Terms, grade: Grade, slip: Any = 0.0) -> None:
-        self.slip = slip
+    def __init__(self, row: Terms, grade: Grade, slips: Sequence[Any] = (0.0,)) -> None:
+        self.slip, *self.other_slips = slips
         self.row, self.grade, self.floor = row, grade, floor(row.dtype, grade)
         self.out = row.dtype.out
         self.acc = min(self.out, 2.0**-24)
@@ -92,7 +114,25 @@ class Bounds:
         a = self.row.distance * (4 * self.u)
         if self.grade != "strict" and not divides_exactly(self.row.temperature):
             a = a + self.row.reach * (2 * self.u)
-        return a
+        return (
+            a + self.row.reach * (8 * self.u) + self.cap * 2
+            if self.row.request.is_on("softcap")
+            else a
+        )
+
+    @cached_property
+    def cap(self) -> Real:
+        """What a capped logit may be off by however small it is, over T."""
+        ratio = Fraction(self.row.request["softcap"]) / Fraction(self.row.temperature)
+        return self.row.constant(ratio) * (4 * self.acc)
+
+    @property
+    def across(self) -> float:
+        """The share of itself that a sum over the rows of a reduction may lose."""
+        rows = self.row.request.shares.rows if self.row.request.shares else 1
+        pairwise = (rows - 1).bit_length() + 18
+        most = {"stable": rows, "accurate": pairwise + math.sqrt(rows), "strict": pairwise}
+        return min(rows, most[self.grade]) * self.acc
 
     @cached_property
     def absorbed(self) -> Real:
@@ -115,7 +155,7 @@ class Bounds:
             return row.others(row.p * (self.a + rounding))
         return row.log1p(row.others(row.grow(self.a))) + self.summing(2 * self.absorbed) + rounding
 
-    def x(self, extra: float = 0.0) -> Real:
+    def x(self, extra: Real = 0.0) -> Real:
         return self.a + (self.s + (self.depth + 6 * self.u + extra))
 
     def e(self, x: Real) -> Real:
@@ -139,6 +179,11 @@ class Bounds:
         return self.row.every(self.probability(self.row.p)) + self.absorbed + 2 * self.out
 
 
+def of_total(rows: Real, size: Real, dtype: Dtype, grade: Grade) -> Real:
+    """The bound of a reduction, from the sum of its rows'. A mean may store its sum first."""
+    return rows + (size * dtype.out + floor(dtype, grade)) * 2
+
+
 def probability_range(dtype: Dtype, standard: Standard) -> tuple[float, float]:
     """BND-1: what a probability's interval is cut to."""
     return 0.0, 1 + 4 * dtype.out + standard.rtol + standard.atol
@@ -149,6 +194,8 @@ def strict_only(request: Request) -> Flags:
     """BND-2: which rows are not sent at `stable`."""
     dtype, rows, t = request.dtype, request.rows(), request["temperature"]
     found = past_32_bits(request)
+    if request.is_on("label_smoothing") or request.is_on("weight"):
+        found |= _loses_by_masks(request)
     if dtype.name != "float16" and not 4 * dtype.tiny / dtype.out <= t <= 1 / dtype.tiny:
         return found | True
     # Below this, neither z - m nor z/T can overflow.
@@ -161,6 +208,14 @@ def strict_only(request: Request) -> Flags:
         most = dtype.largest * (1 - 4 * dtype.out) * t
         overflows |= (np.abs(rows) > most) & (gaps >= -dtype.largest * t)
     return found | (overflows & np.isfinite(rows)).any(axis=1)  # type: ignore[no-any-return]
+
+
+def _loses_by_masks(request: Request) -> Flags:
+    """The rows where smoothing reaches a mask, or a weight of 0 meets an infinite loss."""
+    masks = np.isneginf(request.rows())
+    if not request.is_on("label_smoothing"):
+        masks &= request.rows("weight") == 0
+    return np.asarray(masks.any(axis=1))
 
 
 def past_32_bits(request: Request) -> Flags:

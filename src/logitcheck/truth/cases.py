@@ -14,7 +14,7 @@ from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 
 from .bounds import past_32_bits, strict_only
-from .errors import faults
+from .errors import faults, undefined_rows
 
 
 def rounded(request: Request) -> Request:
@@ -70,7 +70,10 @@ _MASKED, _STRICT, _ALONE = 1, 2, 4
 
 
 def by_kind(ids: RowIds, request: Request, note: str) -> Iterator[tuple[RowIds, Batch]]:
-    """Each row as a case, with -inf as a mask. Rows that need different features are kept apart."""
+    """Each row as a case, with -inf as a mask. Rows that need different features are kept apart.
+
+    A valid row with no defined answer gets no case.
+    """
     rows = request.rows()
     kinds = _STRICT * strict_only(request)
     if not np.isfinite(rows).all():  # the screen has nothing to estimate in a wholly masked row
@@ -79,10 +82,14 @@ def by_kind(ids: RowIds, request: Request, note: str) -> Iterator[tuple[RowIds, 
         kinds |= _ALONE * invalid
     if request.lacking():
         kinds[:] = 0  # no port is sent these, so the oracle is not asked
+    else:
+        kinds[
+            undefined_rows(request.replace(masked=(kinds & _MASKED).any())) & (kinds < _ALONE)
+        ] = -1
     if not kinds.any():
         yield ids, Screened(ids, note, False, request)
         return
-    for kind in np.flatnonzero(np.bincount(kinds)).tolist():
+    for kind in np.flatnonzero(np.bincount(kinds[kinds >= 0])).tolist():
         which = np.flatnonzero(kinds == kind).tolist()
         own, chosen = ids.part(which), request.take(which).replace(masked=kind & _MASKED)
         if not kind & _ALONE:

@@ -22,7 +22,7 @@ def accepted_draws(row: Request) -> Expect:
     (groups, places), draws = grouped(row), row["draws"]
 
     def measure() -> tuple[list[float], float]:
-        exact = ExactRow(groups, row["temperature"], row.dtype)
+        exact = ExactRow(groups, row)
         delta = settled(Bounds(exact, "stable").delta.min(1))
         return [float(settled(p)) for p in exact.p], float(delta)
 

@@ -1,18 +1,21 @@
 """Many rows at once in floating point, to a known accuracy. The screen's view of the truth."""
 
 import math
+from fractions import Fraction
 from functools import cached_property
 from weakref import proxy
 
 import numpy as np
 
 from logitcheck.model.arrays import Flags, Floats
+from logitcheck.model.operations import SETTINGS
 from logitcheck.model.requests import Request
 
 from . import pairs
 from .bounds import Real, divides_exactly
-from .formula import Formula
+from .formula import Formula, is_composed
 from .pairs import Pair
+from .reductions import as_float
 
 
 class PlainRows:
@@ -23,17 +26,21 @@ class PlainRows:
 
     def __init__(self, request: Request) -> None:
         self.dtype, self.temperature = request.dtype, request["temperature"]
-        self._request, logits = request, request.rows()
+        self.request, logits = request, request.rows()
         self.top = np.arange(len(logits)), logits.argmax(axis=1)
         self.peak = logits[self.top][:, None]
-        self.level = self.peak / self.temperature
         self.count: Real = logits.shape[1]
         self.masked: Flags | None = None
         if logits.min() == -np.inf:  # a masked entry gets a gap of 0 and a weight of 0
             self.masked = logits == -np.inf
             self.count = self.count - self.masked.sum(axis=1, keepdims=True)
             logits = np.where(self.masked, self.peak, logits)
-        self.logits = logits
+        self.uncapped = self.logits = logits
+        if cap := request["softcap"]:
+            self.tanh = np.tanh(logits / cap)
+            self.logits = self.tanh * cap
+            self.peak = self.logits[self.top][:, None]
+        self.level = self.peak / self.temperature
         self.distance, self.p, self.log_total = self._evaluate()
 
     def _evaluate(self) -> tuple[Floats, Floats, Floats]:
@@ -57,7 +64,9 @@ class PlainRows:
     @property
     def trusted(self) -> Flags:
         """The rows for which `margin` holds. Past this level, a_i - |d_i| could cancel."""
-        trusted: Flags = (np.abs(self.level[:, 0]) < 2.0**30) | divides_exactly(self.temperature)
+        is_exact = divides_exactly(self.temperature) and not is_composed(self.request)
+        level = np.maximum(np.abs(self.level[:, 0]), self.request["softcap"] / self.temperature)
+        trusted: Flags = (level < 2.0**30) | is_exact
         return trusted
 
     @cached_property
@@ -67,14 +76,31 @@ class PlainRows:
     @property
     def reach(self) -> Real:
         reach = np.abs(self.logits) / self.temperature + np.abs(self.level)
-        reach *= self.logits != self.peak
+        reach *= self.uncapped != self.uncapped[self.top][:, None]
         return reach
 
+    @cached_property
+    def is_peak(self) -> Real:
+        return self.unmasked((self.uncapped == self.uncapped[self.top][:, None]).astype(float))
+
+    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Real:
+        return np.float64(as_float(number))
+
+    def of_rows(self, values: Floats) -> Real:
+        return values
+
     def given(self, name: str) -> Real:
-        return self._request.rows(name)
+        values = self.request.rows(name)
+        if values.dtype.kind == "i":
+            return (values == np.arange(self.logits.shape[1])).astype(float)
+        return values
+
+    def log(self, name: str) -> Real:
+        return np.log(np.where(self.given(name) > 0, self.given(name), 1))
 
     def at(self, name: str, values: Real) -> Real:
-        return values[self.top[0][:, None], self.given(name)]
+        index = self.request.rows(name).clip(0, values.shape[1] - 1)  # it may be an ignored one
+        return values[self.top[0][:, None], index]
 
     def every(self, values: Real) -> Real:
         kept = values if self.masked is None else np.where(self.masked, 0, values)
@@ -124,7 +150,19 @@ class PairedRows(PlainRows):
         tame = ((peak > 2.0**-400) | (peak == 0)) & (abs(math.log2(self.temperature)) < 400)
         finite = np.isfinite(self.every(self._pairs.distance.low))[:, 0]
         trusted: Flags = super().trusted & clear & tame & finite
-        return trusted
+        return trusted & self._multiplies_safely() if is_composed(self.request) else trusted
+
+    def _multiplies_safely(self) -> Flags:
+        """What underflows must not be multiplied up again, so no factor may be far from 1."""
+        request = self.request
+        is_faint = (self.distance > 500) & (self.distance < -pairs.DEEPEST)
+        safe = ~np.asarray(is_faint.any(axis=1))
+        for name in request.settings:
+            if SETTINGS[name].kind is float:
+                least = 2.0**-140 if name == "probabilities" else 2.0**-50
+                size = np.abs(request.rows(name))
+                safe &= ((size == 0) | ((size > least) & (size < 2.0**50))).all(axis=1)
+        return safe
 
 
 class _Pairs:
@@ -132,8 +170,15 @@ class _Pairs:
 
     def __init__(self, rows: PlainRows) -> None:
         self._rows: PlainRows = proxy(rows)  # a cycle would keep each block in memory
-        self.level = self._over_temperature(pairs.exactly(rows.peak))
-        self.distance = self._over_temperature(pairs.two_sum(rows.peak, -rows.logits))
+        self.request = rows.request
+        if cap := self.request["softcap"]:
+            self.tanh = pairs.tanh(pairs.exactly(rows.uncapped) / pairs.exactly(cap))
+            capped = (self.tanh * pairs.exactly(cap)).tidy()
+            peak = Pair(capped.high[rows.top][:, None], capped.low[rows.top][:, None])
+            below = (peak - capped).tidy()
+        else:
+            peak, below = pairs.exactly(rows.peak), pairs.two_sum(rows.peak, -rows.logits)
+        self.level, self.distance = self._over_temperature(peak), self._over_temperature(below)
         gaps = -self.distance
         if not gaps.high.min() > pairs.DEEPEST:
             deep = ~(gaps.high > pairs.DEEPEST)
@@ -160,8 +205,18 @@ class _Pairs:
     def surprise(self) -> Pair:
         return self.distance + self.log_total
 
+    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Pair:
+        high = as_float(number)
+        low = float(number - Fraction(high)) if high < math.inf else 0.0
+        return Pair(np.asarray(high), np.asarray(low))
+
     def given(self, name: str) -> Pair:
         return pairs.exactly(self._rows.given(name))
+
+    def log(self, name: str) -> Pair:
+        given = self._rows.given(name)
+        share = pairs.exactly(np.where(given > 2.0**-141, given, 1))
+        return -pairs.log1p(((pairs.exactly(1.0) - share) / share).tidy())
 
     def at(self, name: str, values: Pair) -> Pair:
         return Pair(self._rows.at(name, values.high), self._rows.at(name, values.low))
@@ -172,3 +227,7 @@ class _Pairs:
 
     def exp(self, values: Pair) -> Pair:
         return pairs.lifted_exp(values).scaled(2.0**-pairs.LIFT)
+
+
+def estimated(request: Request) -> PlainRows:
+    return (PairedRows if request.dtype.name == "float64" else PlainRows)(request)

@@ -1,7 +1,8 @@
 """One row in ball arithmetic: its correctly rounded result and its accepted intervals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -9,18 +10,20 @@ import numpy as np
 from flint import arb
 
 from logitcheck.model.arrays import Floats, Indexes
-from logitcheck.model.precision import Dtype, Standard
+from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
 
-from .bounds import Bounds, Real, probability_range
-from .lanes import slip
+from .bounds import Bounds, Real, of_total, probability_range
+from .formula import widened
+from .lanes import slips
 from .operations import FORMULAS
 from .rounding import Ball, interval, nearest, prove
 
 # A gap is a ratio of doubles, so it lies on a rounding midpoint or over 2^-4400 from it. Any
 # weight below that only breaks the tie, so a larger stand-in rounds every result the same way,
-# and keeps the precision finite when the true weight is exp(-1e300).
-_DEEPEST_GAP = -3200
+# and keeps the precision finite when the true weight is exp(-1e300). This one still vanishes when
+# a gradient multiplies it by five doubles.
+_DEEPEST_GAP = -5000
 
 _least = np.frompyfunc(lambda first, second: first.min(second), 2, 1)
 
@@ -35,13 +38,15 @@ class Groups:
 
     logits: Floats  # the largest first
     repeats: Indexes
-    # For a setting of each candidate, each group's value. For an index, the group that it names.
+    # Each group's value of a setting. That of an index is 1 for the candidate that it names.
     settings: dict[str, Any] = field(default_factory=dict)
 
 
 def grouped(row: Request) -> tuple[Groups, Indexes]:
     """Also gives the group of each candidate. The masked have the number after the last."""
-    keys = {name: row.array(name) for name, per in row.arrays.items() if per == "candidate"}
+    keys = {name: row.array(name) for name, per in row.arrays.items() if per != "row"}
+    if row.is_on("target"):
+        keys["target"] = (np.arange(row.size) == row["target"]).astype(float)
     logits = keys.pop("logits")
     ranking = np.lexsort((*keys.values(), -logits))[: np.count_nonzero(logits > -np.inf)]
     opens = np.arange(len(ranking)) == 0
@@ -51,20 +56,24 @@ def grouped(row: Request) -> tuple[Groups, Indexes]:
     places = np.full(len(logits), len(firsts))
     places[ranking] = opens.cumsum() - 1
     settings = {name: values[firsts] for name, values in keys.items()}
-    settings |= {name: places[row[name]] for name, per in row.arrays.items() if per == "row"}
     return Groups(logits[firsts], np.bincount(places)[: len(firsts)], settings), places
 
 
 class ExactRow:
     """Each array has one ball for each group."""
 
-    def __init__(self, groups: Groups, temperature: float, dtype: Dtype) -> None:
-        self.dtype, self.temperature, self._groups = dtype, temperature, groups
+    def __init__(self, groups: Groups, request: Request) -> None:
+        self.request, self.dtype, self._groups = request, request.dtype, groups
+        self.temperature = temperature = request["temperature"]
         self.count = int(groups.repeats.sum())
         self._repeats = groups.repeats.astype(object)
         self._others = self._repeats.copy()
         self._others[0] -= 1
         self._logits = _balls([arb(logit) for logit in groups.logits.tolist()])
+        self.is_peak = _balls([arb(int(each)) for each in groups.logits == groups.logits[0]])
+        if cap := request["softcap"]:
+            self.tanh = np.tanh(self._logits / cap)
+            self._logits = self.tanh * cap
         self.level = self._logits[0] / temperature
         self.distance = (self._logits[0] - self._logits) / temperature
         weights = _balls([(-distance).max(_DEEPEST_GAP).exp() for distance in self.distance])
@@ -78,15 +87,25 @@ class ExactRow:
 
     @property
     def reach(self) -> Real:
-        reach = abs(self._logits) / self.temperature + abs(self.level)
-        reach[self._groups.logits == self._groups.logits[0]] = arb(0)
-        return reach
+        return (abs(self._logits) / self.temperature + abs(self.level)) * (1 - self.is_peak)
+
+    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Real:
+        numerator, denominator = number.as_integer_ratio()
+        return arb(numerator) / denominator
+
+    def of_rows(self, values: Floats) -> Real:
+        return arb(values.item())
 
     def given(self, name: str) -> Real:
+        if name not in self._groups.settings:
+            return self.of_rows(self.request.array(name))
         return _balls([arb(value) for value in self._groups.settings[name].tolist()])
 
+    def log(self, name: str) -> Real:
+        return _balls([arb(value or 1).log() for value in self._groups.settings[name].tolist()])
+
     def at(self, name: str, values: Real) -> Real:
-        return values[self._groups.settings[name]]
+        return values[self._groups.settings[name].argmax()]
 
     def every(self, values: Real) -> Real:
         return values.dot(self._repeats)
@@ -111,26 +130,75 @@ def solve(row: Request, standards: Sequence[Standard], at: Indexes | slice = sli
     formula, whole_row = FORMULAS[row.op], row.operation.result == "row"
     groups, places = grouped(row)
     places = np.zeros(1, np.intp) if whole_row else places[at]
-    needed = places[~formula.decided_by_masks(row)[0, at]]
-    table = np.full((1 + 2 * len(standards), len(groups.logits) + 1), formula.masked)
-    table[1::2] -= [[each.atol] for each in standards]
-    table[2::2] += [[each.atol] for each in standards]
-    w = slip(row).item() if len(needed) and any(s.grade == "accurate" for s in standards) else 0.0
+    decided = formula.decided(row)[0, at]
+    needed = places[np.isnan(decided)]
+    table = np.zeros((1 + 2 * len(standards), len(groups.logits) + 1))
 
     def fill() -> None:
-        exact = ExactRow(groups, row["temperature"], row.dtype)
-        results = formula.value(exact)
-        bounds = [formula.allowed(Bounds(exact, s.grade, w), abs(results), s) for s in standards]
+        results, bounds = _worked(row, groups, standards)
         if whole_row:
             results, bounds = [results], [[bound] for bound in bounds]
         for place in np.bincount(needed).nonzero()[0].tolist():
-            column = [nearest(results[place], row.dtype)]
-            for bound in bounds:
-                column += interval(results[place], bound[place], row.dtype)
-            table[:, place] = column
+            own = [bound[place] for bound in bounds]
+            table[:, place] = _column(row, results[place], own, standards)
 
     if len(needed):
         prove(fill)
+    table = np.where(np.isnan(decided), table.take(places, axis=1), _points(decided, standards))
     if formula.is_probability:
         table = table.clip(*probability_range(row.dtype, standards[0]))
-    return table.take(places, axis=1)
+    return table
+
+
+def solve_total(parts: Iterable[Request], standards: Sequence[Standard]) -> Floats:
+    """The same table for a reduction, from all its rows. It has one column."""
+    rows: list[tuple[Request, int]] = []
+    for part in parts:
+        decided = FORMULAS[part.op].decided(part)[:, 0]
+        if np.isinf(decided).any():
+            return _points(np.array([np.inf]), standards)
+        firsts, counts = np.unique(twins(part)[np.isnan(decided)], return_counts=True)
+        rows += zip(map(part.take, firsts.tolist()), counts.tolist(), strict=True)
+    if not rows:
+        return _points(np.zeros(1), standards)
+
+    def add() -> list[float]:
+        total, sums = arb(0), [arb(0)] * len(standards)
+        for row, count in rows:
+            value, bounds = _worked(row, grouped(row)[0], standards)
+            total += value * count
+            sums = [so_far + bound * count for so_far, bound in zip(sums, bounds, strict=True)]
+        dtype, pairs = rows[0][0].dtype, zip(sums, standards, strict=True)
+        bounds = [of_total(each, abs(total), dtype, standard.grade) for each, standard in pairs]
+        return _column(rows[0][0], total, bounds, standards)
+
+    return np.array(prove(add))[:, None]
+
+
+def twins(request: Request) -> Indexes:
+    """For each row, the first that has the same inputs. An array of many rows repeats most."""
+    inputs = np.hstack(
+        [request.rows(name) for name, per in request.arrays.items() if per != "class"]
+    )
+    firsts: dict[bytes, int] = {}
+    return np.array([firsts.setdefault(row.tobytes(), index) for index, row in enumerate(inputs)])
+
+
+def _worked(row: Request, groups: Groups, standards: Sequence[Standard]) -> tuple[Real, list[Real]]:
+    formula, exact = FORMULAS[row.op], ExactRow(groups, row)
+    w = slips(row).ravel().tolist() if any(s.grade == "accurate" for s in standards) else [0.0]
+    results = formula.value(exact)
+    return results, [formula.bound(Bounds(exact, s.grade, w), abs(results)) for s in standards]
+
+
+def _column(
+    row: Request, value: Ball, bounds: list[Ball], standards: Sequence[Standard]
+) -> list[float]:
+    column = [nearest(value, row.dtype)]
+    for bound, standard in zip(bounds, standards, strict=True):
+        column += interval(value, widened(bound, abs(value), standard), row.dtype)
+    return column
+
+
+def _points(values: Floats, standards: Sequence[Standard]) -> Floats:
+    return np.array([values, *(values + way * s.atol for s in standards for way in (-1, 1))])

@@ -12,19 +12,15 @@ import numpy as np
 from flint import arb
 
 from logitcheck.model.arrays import Floats
-from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 
 from .bounds import Bounds, Real
+from .errors import Ambiguous
 from .exact import ExactRow, Groups, grouped
 from .rounding import prove, settled
 
 Kept = tuple[int, ...]
 MAX_OUTCOMES = 16
-
-
-class Ambiguous(Exception):
-    """Rounding allows too many kept sets to list, or more than the one that sampling needs."""
 
 
 def kept_rows(request: Request) -> list[Request]:
@@ -51,7 +47,7 @@ def _kept_sets(request: Request, logits: Floats, everything: Kept) -> list[Kept]
             found = [
                 each
                 for kept in sets
-                for each in _few(_apply(step, request, _Left(logits, kept, request.dtype), seen))
+                for each in _few(_apply(step, request, _Left(logits, kept, request), seen))
             ]
             sets = _few(sorted(set(found)))
     return sets
@@ -70,7 +66,7 @@ class _Left:
 
     logits: Floats
     kept: Kept
-    dtype: Dtype
+    request: Request
 
     @property
     def repeats(self) -> list[int]:
@@ -78,7 +74,7 @@ class _Left:
 
     def bounds(self, temperature: float) -> Bounds:
         present = Groups(self.logits[np.flatnonzero(self.kept)], np.array(self.repeats))
-        return Bounds(ExactRow(present, temperature, self.dtype), "stable")
+        return Bounds(ExactRow(present, self.request.replace(temperature=temperature)), "stable")
 
     def group_of(self, rank: int) -> int:
         """The group of the candidate at this rank, counted from 1."""
@@ -145,7 +141,7 @@ def _top_k(left: _Left, views: list[Bounds], k: int) -> list[int]:
 def _top_p(left: _Left, bounds: Bounds, top_p: float) -> range:
     repeats = left.repeats
     n = repeats[0]
-    flat = len(repeats) == 1 and n.bit_count() == 1 and n <= 2**left.dtype.bits
+    flat = len(repeats) == 1 and n.bit_count() == 1 and n <= 2**left.request.dtype.bits
     if flat and (top_p * n).is_integer():
         return range(int(top_p * n), int(top_p * n) + 1)
 

@@ -10,6 +10,7 @@ from logitcheck.model.arrays import Floats
 from logitcheck.model.requests import Request
 
 from .estimates import PlainRows
+from .formula import is_composed
 from .operations import FORMULAS
 
 _ANY_ORDER = 24  # up to this many logits, `depth` covers every order of summation
@@ -17,26 +18,28 @@ _ONE_SUM = 0.625  # there is only one way to make it, so it needs less than twic
 
 
 @np.errstate(all="ignore")
-def slip(request: Request) -> Floats:
-    """W, for each row."""
-    worst = np.zeros((len(request.rows()), 1))
+def slips(request: Request) -> Floats:
+    """W, by sum and then by row: for the weights, and for each sum of a composed formula."""
+    formula, worst = FORMULAS[request.op], [np.zeros((len(request.rows()), 1))]
     for number, terms in enumerate(_sums(request) if request.row_length > _ANY_ORDER else ()):
         if number == 0:  # the weights
-            worst = _share(_lost_by_rescaling(terms), terms)
+            worst = [_share(_lost_by_rescaling(terms), terms)]
+        elif is_composed(request):
+            worst.append(np.zeros_like(worst[0]))
         for lanes in _arrangements(terms):
-            worst = np.fmax(worst, _share(_lost(lanes), terms))
-        if terms.itemsize == 8 or FORMULAS[request.op].may_be_one_sum:
-            worst = np.fmax(worst, _ONE_SUM * _share(_lost(terms[..., None]), terms))
-    return worst
+            worst[-1] = np.fmax(worst[-1], _share(_lost(lanes), terms))
+        if terms.itemsize == 8 or formula.may_be_one_sum:
+            worst[-1] = np.fmax(worst[-1], _ONE_SUM * _share(_lost(terms[..., None]), terms))
+    return np.array(worst)
 
 
 @np.errstate(all="ignore")
-def least_slip(request: Request) -> Floats:
+def least_slips(request: Request) -> Floats:
     """No more than W, and far quicker to find: what the first way of summing loses."""
     if request.row_length <= _ANY_ORDER:
-        return np.zeros((len(request.rows()), 1))
+        return np.zeros((1, len(request.rows()), 1))
     weights = next(_sums(request))
-    return _share(_lost(next(_arrangements(weights))), weights)
+    return _share(_lost(next(_arrangements(weights))), weights)[None]
 
 
 @np.errstate(all="ignore")
@@ -47,16 +50,30 @@ def lost_by_one_sum(request: Request) -> float:
 
 
 def _share(lost: Floats, terms: NDArray[Any]) -> Floats:
-    """The most that was lost, as a share of each row's total."""
-    total = terms.sum(axis=1, keepdims=True, dtype=np.float64)
+    """The most that was lost, as a share of the sum of each row's terms, less their signs."""
+    total = np.abs(terms).sum(axis=1, keepdims=True, dtype=np.float64)
     share: Floats = np.nan_to_num(np.abs(lost).max(axis=1, keepdims=True) / total, posinf=0)
     return share
 
 
+class _Recording(PlainRows):
+    summed: list[Floats] | None = None
+
+    def every(self, values: Floats) -> Any:
+        if self.summed is not None:
+            self.summed.append(values.copy())
+        return super().every(values)
+
+
 def _sums(request: Request) -> Iterator[NDArray[Any]]:
     """The terms of each sum, in the type that sums."""
-    rows, kind = PlainRows(request), "float64" if request.dtype.name == "float64" else "float32"
-    for terms in (np.exp(-rows.distance), *FORMULAS[request.op].other_sums(rows)):
+    rows, kind = _Recording(request), "float64" if request.dtype.name == "float64" else "float32"
+    yield np.nan_to_num(rows.unmasked(np.exp(-rows.distance))).astype(kind)
+    formula = FORMULAS[request.op]
+    rows.summed = formula.other_sums(rows)
+    if is_composed(request):
+        formula.value(rows)
+    for terms in rows.summed:
         yield np.nan_to_num(rows.unmasked(terms)).astype(kind)
 
 

@@ -8,17 +8,22 @@ from logitcheck.model.precision import STORED_GRADES, Standard
 from logitcheck.model.requests import Request
 
 from .draws import accepted_draws
-from .errors import error_of
-from .exact import solve
-from .kept import Ambiguous, kept_rows
+from .errors import UNDEFINED, Ambiguous, error_of, undefined_rows
+from .exact import solve, solve_total, twins
+from .kept import kept_rows
+from .reductions import is_mean_of_nothing, unreduced
 
 _STORED = [Standard(grade) for grade in STORED_GRADES]
 
 
 def expect(request: Request) -> Expect:
-    """Raises Ambiguous for a filter that rounding leaves too open to judge."""
+    """Raises Ambiguous where no answer can be judged."""
     if error := error_of(request):
         return Expect(error=error)
+    if is_mean_of_nothing(request):
+        return Expect(outcomes=tuple(_everywhere(request, each) for each in (0.0, np.nan)))
+    if undefined_rows(unreduced(request)).any():
+        raise Ambiguous(UNDEFINED)
     if not request.operation.filters:
         return _intervals(request, request.logits)
     rows = kept_rows(request)
@@ -28,17 +33,27 @@ def expect(request: Request) -> Expect:
 
 
 def _intervals(request: Request, like: Values) -> Expect:
-    inputs = np.hstack([request.rows(name) for name in request.arrays])
-    firsts: dict[bytes, int] = {}  # an array of many rows repeats most of them
-    twins = [firsts.setdefault(row.tobytes(), index) for index, row in enumerate(inputs)]
-    tables = {index: solve(request.take(index), _STORED) for index in firsts.values()}
+    rows = unreduced(request)
+    if request.gives == "call":
+        table = solve_total([rows], _STORED)[None]
+    else:
+        firsts = twins(rows).tolist()
+        tables = {index: solve(rows.take(index), _STORED) for index in set(firsts)}
+        table = np.array([tables[first] for first in firsts])
 
     def stored(line: Floats) -> Values:
         flat = request.flat(line)
         return flat.item() if request.gives_one_number else shorten(flat, like)
 
-    result, *ends = map(stored, np.array([tables[twin] for twin in twins]).swapaxes(0, 1))
+    result, *ends = map(stored, table.swapaxes(0, 1))
     return Expect(result=result, stable=Interval(*ends[:2]), strict=Interval(*ends[2:]))
+
+
+def _everywhere(request: Request, value: float) -> Expect:
+    result = (
+        value if request.gives_one_number else {"length": request.size, "fill": value, "set": []}
+    )
+    return Expect(result=result, stable=Interval(result, result), strict=Interval(result, result))
 
 
 def _draws(request: Request, rows: list[Request]) -> Expect:

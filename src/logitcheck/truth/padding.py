@@ -1,6 +1,8 @@
-"""Fit rows to a port that takes only some lengths (WIRE-1). The last logit stays the last."""
+"""Fit cases to a port that takes only some lengths (WIRE-1), or has one fixed reduction."""
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -13,12 +15,14 @@ from logitcheck.model.requests import Request
 
 from .bounds import strict_only
 from .cases import solved
+from .errors import Ambiguous, undefined_rows
 
 
 def padded(batch: Batch, length: int, *, may_mask: bool) -> Batch | None:
     """The same cases on rows of this length, or None if no padding keeps their answers.
 
-    The truth is worked out again, so the verdict is right whatever the padding does.
+    The last logit stays the last. The truth is worked out again, so the verdict is right whatever
+    the padding does.
     """
     # A finite logit is tried first, so that a fault in masks does not spread to every family.
     for masked in (True,) if batch.request["masked"] else (False, True)[: 1 + may_mask]:
@@ -27,7 +31,8 @@ def padded(batch: Batch, length: int, *, may_mask: bool) -> Batch | None:
         if isinstance(batch, Screened):
             block = batch.among and _longer(batch.among[0], length, masked)
             among = (block, batch.among[1]) if block and batch.among else None
-            if batch.strict_only or not strict_only(request).any():
+            is_alike = batch.strict_only or not strict_only(request).any()
+            if is_alike and not undefined_rows(request).any():
                 return replace(batch, request=request, among=among)
             continue
         if case := _solved_again(batch, request):
@@ -39,14 +44,36 @@ def cut(batch: Batch, length: int) -> Stored | None:
     """A stored case less the middle of its rows."""
     n, half = batch.request.row_length, length // 2
     kept = np.r_[:half, n - (length - half) : n]
-    if not isinstance(batch, Stored) or not np.isin(batch.request["target"] or 0, kept).all():
+    targets = batch.request.settings.get("target", 0)
+    if not isinstance(batch, Stored) or not np.isin(targets, kept).all():
         return None
     return _solved_again(batch, _moved(batch.request, kept, np.arange(length), length, 0))
 
 
-def _solved_again(case: Stored, request: Request) -> Stored | None:
-    from .kept import Ambiguous
+def reduced(batch: Batch, reduction: str) -> Iterator[Batch]:
+    """The same cases with this reduction. A row by itself is mostly its own mean, and stays."""
+    request = batch.request
+    if batch.error or request["reduction"] == reduction or request.lacking():
+        yield batch
+        return
+    differs = request.ignored | request.is_on("weight") | request.is_reduced
+    if isinstance(batch, Stored):
+        is_alike = not (request.shape or differs.any())
+        yield (not is_alike and _solved_again(batch, _with(request, reduction))) or batch
+        return
+    if not differs.all():
+        yield batch.part(np.flatnonzero(~differs).tolist()) if differs.any() else batch
+    for index in np.flatnonzero(differs).tolist():
+        with suppress(Ambiguous):
+            yield solved(batch.ids[index], _with(batch.request_at(index), reduction), batch.note)
 
+
+def _with(request: Request, reduction: str) -> Request:
+    upstream = request.array("upstream").flat[-1] if request.is_on("upstream") else None
+    return request.replace(reduction=reduction, upstream=upstream)
+
+
+def _solved_again(case: Stored, request: Request) -> Stored | None:
     try:
         again = solved(case.id, request, case.note)
     except Ambiguous:
@@ -73,10 +100,14 @@ def _moved(request: Request, old: Indexes, new: Indexes, length: int, filler: An
             rows.reshape(-1, length)[:] = filler if name == "logits" else 0
             rows[..., new] = np.moveaxis(array, axis, -1)[..., old]
             arrays[name] = np.ascontiguousarray(np.moveaxis(rows, -1, axis))
-        else:  # an index follows its candidate, and an invalid one stays so
+        elif per == "class":
+            arrays[name] = np.ones(length)
+            arrays[name][new] = array[old]
+        elif name == "target":  # it follows its candidate, and an invalid or ignored one stays so
             found = new[np.searchsorted(old, array).clip(max=len(old) - 1)]
             outside = np.where(array < 0, array, array + (length - request.row_length))
-            arrays[name] = np.where(np.isin(array, old), found, outside)
+            moved = np.where(np.isin(array, old), found, outside)
+            arrays[name] = np.where(request.ignored.reshape(array.shape), array, moved)
     return request.replace(**arrays, shape=request.shape and arrays["logits"].shape)
 
 

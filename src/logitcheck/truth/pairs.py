@@ -32,6 +32,9 @@ class Pair:
         total = two_sum(self.high, other.high)
         return Pair(total.high, total.low + (self.low + other.low))
 
+    def __sub__(self, other: "Pair") -> "Pair":
+        return self + -other
+
     def __mul__(self, other: "Pair") -> "Pair":
         first, second = _head(self.high), _head(other.high)  # 26 bits times 26 is exact
         low = ((self.high - first) + self.low) * (other.high + other.low)
@@ -43,6 +46,10 @@ class Pair:
         back = two_product(high, other.high)
         left = ((self.high - back.high) - back.low) + (self.low - high * other.low)
         return Pair(high, left / other.high)
+
+    def tidy(self) -> "Pair":
+        """With the low half below the high one's last place, as a divisor must have it."""
+        return two_sum(self.high, self.low)
 
     def scaled(self, power_of_two: float) -> "Pair":
         return Pair(self.high * power_of_two, self.low * power_of_two)
@@ -148,3 +155,12 @@ def log1p(x: Pair) -> Pair:
     correction = (((total.high - back.high) - back.low) + total.low) / total.high
     is_small = x.high < 2.0**-5
     return two_sum(np.where(is_small, x.high, guess), np.where(is_small, near_zero, correction))
+
+
+def tanh(x: Pair) -> Pair:
+    """To 2^-59, absolutely."""
+    sign, is_near = np.sign(x.high), np.abs(x.high) < 300
+    down = Pair(np.where(is_near, x.high * sign, 300), np.where(is_near, x.low * sign, 0))
+    one, weight = exactly(1.0), lifted_exp(down.scaled(-2)).scaled(2.0**-LIFT)
+    size = (one - weight).tidy() / (one + weight).tidy()
+    return Pair(size.high * sign, size.low * sign)

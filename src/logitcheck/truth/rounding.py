@@ -5,14 +5,15 @@ import threading
 from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
-from flint import ctx
+from flint import arb, ctx
 
 from logitcheck.model.precision import Dtype
 
 Ball = Any  # flint.arb, whose stubs leave out most mixed arithmetic
 Proved = TypeVar("Proved")
 
-_PRECISIONS = (192, 768, 6144, 24576)
+_PRECISIONS = (192, 768, 2304, 10240, 24576)
+_TIE = 10000  # bits to which a value must match a midpoint to count as one
 _precision_lock = threading.RLock()  # Arb's precision is global, and ports are judged in threads
 
 
@@ -43,10 +44,14 @@ def nearest(value: Ball, dtype: Dtype) -> float:
     """The correctly rounded value."""
     if not value.is_finite():
         raise Unproved
-    rounded = _round(value.lower(), dtype, "nearest")
-    if rounded != _round(value.upper(), dtype, "nearest"):
+    below, above = (_round(end, dtype, "nearest") for end in (value.lower(), value.upper()))
+    if below == above:
+        return below
+    # A gradient such as 3·(1/3 - 1)·g can be an exact tie, which no ball ever leaves.
+    if not value.rad() * arb(2) ** _TIE < abs(value):
         raise Unproved
-    return rounded
+    tie = (arb(max(below, -dtype.largest)) + min(above, dtype.largest)) / 2
+    return _round(tie, dtype, "nearest") if math.isfinite(above - below) else below + above
 
 
 def interval(value: Ball, bound: Ball, dtype: Dtype) -> tuple[float, float]:

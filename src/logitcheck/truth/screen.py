@@ -1,19 +1,22 @@
 """Judge many rows as one array, and ask Arb only where the estimate is too close to call."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from logitcheck.model.arrays import Flags, Floats
+from logitcheck.model.arrays import BLOCK, Flags, Floats
 from logitcheck.model.precision import DTYPES, Standard
 from logitcheck.model.requests import Request
 
-from .bounds import Bounds, probability_range
-from .estimates import PairedRows, PlainRows
-from .lanes import least_slip, slip
+from .bounds import Bounds, of_total, probability_range
+from .estimates import estimated
+from .formula import widened
+from .lanes import least_slips, slips
 from .operations import FORMULAS
+from .reductions import unreduced
 
 _SUBNORMAL = DTYPES["float64"].subnormal
 
@@ -44,8 +47,14 @@ def screen(
     W is slow to find. So a row that uses less than `exact_from` of its bound without W, or with
     a part of it, is left with that smaller bound.
     """
-    formula, dtype = FORMULAS[request.op], request.dtype
-    terms = (PairedRows if dtype.name == "float64" else PlainRows)(request)
+    is_total, request = request.gives == "call", unreduced(request)
+    if is_total:
+        step, count = max(1, BLOCK // request.row_length), len(request.rows())
+        blocks = [slice(start, start + step) for start in range(0, count, step)]
+        return screen_total(lambda: map(request.take, blocks), got.item(), standard)
+    formula, dtype, terms = FORMULAS[request.op], request.dtype, estimated(request)
+    is_decided = terms.masked is not None or request.is_on("ignore_index")
+    points = formula.decided(request) if is_decided else None
     high, low = terms.estimate(formula)
     expected = high if low is None else high + low
     size = expected if formula.is_probability else np.abs(expected)
@@ -59,15 +68,17 @@ def screen(
         beyond = (dtype.largest - np.sign(got) * high) - np.sign(got) * (0 if low is None else low)
         error = np.where(np.isinf(got), np.maximum(beyond, 0), error)
 
-    w = np.zeros((len(got), 1))
-    for find in (least_slip, slip) if standard.grade == "accurate" else ():
+    w = np.zeros((1, len(got), 1))
+    for find in (least_slips, slips) if standard.grade == "accurate" else ():
         close = ~(error <= bound * (exact_from * (1 - 2 * terms.margin)))
-        if terms.masked is not None:
-            close &= ~formula.decided_by_masks(request)
+        if points is not None:
+            close &= np.isnan(points)
         if not (rows := np.flatnonzero(close.any(axis=1)).tolist()):
             break
-        w[rows] = find(request.take(rows))
-        bound = formula.allowed(Bounds(terms, standard.grade, w), size, standard)
+        found = find(request.take(rows))
+        w = np.pad(w, ((0, len(found) - 1), (0, 0), (0, 0)))
+        w[:, rows] = found
+        bound = formula.allowed(Bounds(terms, standard.grade, list(w)), size, standard)
 
     # The estimate and the bound can each lose a subnormal or so to underflow.
     right = error <= np.maximum(bound * (1 - terms.margin) - 3 * _SUBNORMAL, _SUBNORMAL)
@@ -81,15 +92,15 @@ def screen(
     if formula.is_probability:
         lowest, highest = probability_range(dtype, standard)
         wrong |= (got < lowest) | (got > highest)
-    if terms.masked is not None:
-        masked, point = formula.decided_by_masks(request), formula.masked
-        right |= masked
-        off = np.where(got == point, 0, np.abs(got - point))
+    if points is not None:
+        decided = ~np.isnan(points)
+        right |= decided
+        off = np.where(got == points, 0, np.abs(got - points))
         wrong = np.where(
-            masked, ~(off <= standard.atol) | (formula.is_probability & (got < 0)), wrong
+            decided, ~(off <= standard.atol) | (formula.is_probability & (got < 0)), wrong
         )
-        expected = np.where(masked, point, expected)
-        bound[masked], error[masked] = standard.atol, off[masked]
+        expected = np.where(decided, points, expected)
+        bound[decided], error[decided] = standard.atol, off[decided]
 
     if not right.all():
         from .exact import solve
@@ -103,3 +114,50 @@ def screen(
             bound[row, unsettled] = np.where(answers > exact, last - exact, exact - first)
             error[row, unsettled] = np.abs(answers - exact)
     return Comparison(got, expected, error, bound, wrong)
+
+
+@np.errstate(all="ignore")
+def screen_total(
+    parts: Callable[[], Iterable[Request]], got: float, standard: Standard
+) -> Comparison:
+    """The same for a reduction, whose rows come in parts. Its margin is that of each row."""
+    for has_slips in (False, True)[: 1 + (standard.grade == "accurate")]:
+        values, rows = [], 0.0
+        for part in parts():
+            formula, terms, dtype = FORMULAS[part.op], estimated(part), part.dtype
+            (high, low), points = terms.estimate(formula), formula.decided(part)
+            w = list(slips(part)) if has_slips else [0.0]
+            bounds = formula.bound(
+                Bounds(terms, standard.grade, w), np.abs(high + (0 if low is None else low))
+            )
+            is_open, bounds[~terms.trusted] = np.isnan(points), np.nan
+            values += [
+                np.where(is_open, high, points).ravel(),
+                *([] if low is None else [low[is_open]]),
+            ]
+            rows += bounds[is_open].sum()
+        flat = np.concatenate(values)
+        if not 0 < rows < np.inf or not np.abs(flat).sum() < dtype.largest / 2:
+            break
+        expected = math.fsum(flat)
+        bound = widened(
+            of_total(rows, abs(expected), dtype, standard.grade), abs(expected), standard
+        )
+        error = abs(math.fsum([np.clip(got, -dtype.largest / 2, dtype.largest), *-flat]))
+        is_last = has_slips or standard.grade != "accurate"
+        is_wrong = is_last and not error <= bound * (1 + terms.margin) + len(flat) * 4 * _SUBNORMAL
+        if is_wrong or error <= bound * (1 - terms.margin) - len(flat) * 3 * _SUBNORMAL:
+            return _of_one(got, expected, error, bound, is_wrong)
+
+    from .exact import solve_total
+
+    exact, first, last = solve_total(parts(), [standard])[:, 0]
+    within = 0 if np.isinf(exact) else last - exact if got > exact else exact - first
+    return _of_one(
+        got, exact, 0 if got == exact else abs(got - exact), within, not first <= got <= last
+    )
+
+
+def _of_one(*fields: Any) -> Comparison:
+    *numbers, wrong = fields
+    return Comparison(*(np.full((1, 1), each, float) for each in numbers), np.full((1, 1), wrong))  # type: ignore[call-arg]

@@ -17,7 +17,7 @@ from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import flag_of
 from logitcheck.truth.cases import id_for, rounded, solved
-from logitcheck.truth.kept import Ambiguous
+from logitcheck.truth.errors import Ambiguous
 
 from . import loading, vectorfile
 from .families import FAMILIES
@@ -84,7 +84,7 @@ def user_case(logits: Floats, settings: dict[str, Any], name: str | None, note: 
     request = rounded(Request(logits=logits, masked=(logits == -np.inf).any(), **settings))
     for each in request.settings.keys() - request.operation.settings:
         raise CannotCheck(f"{request.op} takes no {flag_of(each)}")
-    if lacking := [each.name for each in request.lacking() if each.per != "call"]:
+    if lacking := [each.name for each in request.lacking() if each.name not in ("draws", "seed")]:
         raise CannotCheck(f"{request.op} needs --{lacking[0]}")
     request = Request.fitted(request.op, request.dtype, request.logits, **request.settings)
     if np.isinf(request.logits[np.isfinite(logits)]).any():

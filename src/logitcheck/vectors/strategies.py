@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from hypothesis import strategies as st
 
-from logitcheck.model.arrays import Values
-from logitcheck.model.operations import OPERATIONS, STEPS
+from logitcheck.model.arrays import Floats, Values
+from logitcheck.model.operations import BASIC_OPS, LOSS_SETTINGS, OPERATIONS, STEPS
 from logitcheck.model.precision import DTYPES, Dtype
 from logitcheck.model.requests import Request
 from logitcheck.truth.cases import rounded
+from logitcheck.truth.formula import is_composed
 
 from .families.family import long_row
 
@@ -32,9 +34,51 @@ class Scene:
     dtype: Dtype
     logits: Values
     settings: dict[str, Any]
+    seed: int = 0  # of the upstream, the probabilities and the weights
 
-    def request(self, op: str) -> Request:
-        return rounded(Request.fitted(op, self.dtype, self.logits, draws=_DRAWS, **self.settings))
+    def request(self, op: str) -> Request | None:
+        """None where a term of the formula could overflow although the result does not."""
+        request = rounded(
+            Request.fitted(op, self.dtype, self.logits, draws=_DRAWS, **self.settings)
+        )
+        if request.operation.filters or not is_composed(request):
+            return request
+        rows, t, limit = request.rows(), request["temperature"], self.dtype.largest ** (1 / 3)
+        if np.abs(rows[np.isfinite(rows)]).max(initial=1) > limit * min(t, 1) > 0:
+            return request.replace(**dict.fromkeys(LOSS_SETTINGS[1:])) if op in BASIC_OPS else None
+        random = np.random.default_rng(self.seed)
+        made = {name: _ARRAYS[name](random, request) for name in _ARRAYS if request.is_on(name)}
+        return rounded(request.replace(**made))
+
+
+def _few(random: np.random.Generator, values: Floats, count: int) -> Floats:
+    """A long array repeats a few values, so that the oracle has little to work out."""
+    return random.choice(values, count) if count > len(values) else values[:count]
+
+
+def _upstream(random: np.random.Generator, request: Request) -> Any:
+    scale = 2.0 ** random.integers(-6, 3) * (random.random(9) > 0.15)
+    per = request.per("upstream")
+    values = _few(random, random.normal(size=9) * scale, math.prod(request.shape_of(per)))
+    if per == "candidate":
+        values[request.array("logits").ravel() == -np.inf] = 0  # GRAD-9
+    return values if request.shape_of(per) else values.item()
+
+
+def _probabilities(random: np.random.Generator, request: Request) -> Floats:
+    """Sixteenths, which sum to exactly 1. Few fall on a mask."""
+    labels = np.zeros_like(request.rows())
+    for row, own in zip(request.rows(), labels, strict=True):
+        odds = np.where(row == -np.inf, 1e-3, 1) * random.random(len(row)) ** 3 + 1e-9
+        own[:] = random.multinomial(16, odds / odds.sum()) / 16
+    return request.replace(op="softmax", **dict.fromkeys(_ARRAYS), reduction=None).flat(labels)
+
+
+def _weight(random: np.random.Generator, request: Request) -> Floats:
+    return _few(random, random.uniform(0.05, 3, 9) * (random.random(9) > 0.1), request.row_length)
+
+
+_ARRAYS = {"upstream": _upstream, "probabilities": _probabilities, "weight": _weight}
 
 
 def _chance(draw: st.DrawFn, percent: int) -> bool:
@@ -88,6 +132,19 @@ def _filters(draw: st.DrawFn, n: int, order: Sequence[str] | None) -> dict[str, 
     return settings
 
 
+def _loss(draw: st.DrawFn, features: Sequence[str], n: int, temperature: float) -> dict[str, Any]:
+    share = draw(st.integers(1, 100)) / 100
+    values = {
+        "ignore_index": draw(st.sampled_from([-100, 0, n - 1])),
+        "weight": np.ones(n),
+        "label_smoothing": share,
+        "reduction": "mean" if share < 0.6 else "sum",
+        "z_loss": share**4,
+        "softcap": 50 * share**2 + 0.5 if temperature == 1 else 0,  # CE-8
+    }
+    return {name: value for name, value in values.items() if name in features and _chance(draw, 40)}
+
+
 @st.composite
 def scenes(
     draw: st.DrawFn,
@@ -125,10 +182,15 @@ def scenes(
         runs = [slice(at, at + (n if _chance(draw, 15) else 1)) for at in places]
         logits = long_row(n, values[0], *zip(runs, values[1:], strict=True))
 
-    settings = layout | {"temperature": temperature, "masked": masked}
+    settings: dict[str, Any] = layout | {"temperature": temperature, "masked": masked}
     if any("target" in OPERATIONS[op].takes for op in ops):
         aims = st.integers(-spoilt, n - 1 + spoilt)
         settings["target"] = [draw(aims) for _ in range(len(values) // n)] if layout else draw(aims)
+    if any("reduction" in OPERATIONS[op].takes for op in ops) and _chance(draw, 60):
+        settings |= _loss(draw, features, n, temperature)
+        if "ignore_index" in settings and "target" in settings and _chance(draw, 50):
+            settings["target"] = np.array(settings["target"])
+            settings["target"].flat[0] = settings["ignore_index"]
     if any(OPERATIONS[op].filters for op in ops):
         settings |= _filters(draw, n, order)
-    return Scene(dtype, logits, settings)
+    return Scene(dtype, logits, settings, draw(_PERCENT))

@@ -19,10 +19,9 @@ from logitcheck.model.arrays import MAX_ROW, expand, length
 from logitcheck.model.cases import Stored
 from logitcheck.model.clauses import GENERAL, titles
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import SETTINGS
 from logitcheck.model.requests import Request
 from logitcheck.truth.cases import in_dtype, solved
-from logitcheck.truth.kept import Ambiguous
+from logitcheck.truth.errors import Ambiguous
 
 from .vectorfile import FORMAT, decode, document, require_unique
 from .workers import in_parallel
@@ -70,7 +69,7 @@ def _faults(text: str) -> list[str]:
     except msgspec.DecodeError as error:
         hint = '. Non-finite numbers are the strings "NaN", "Infinity" and "-Infinity"'
         return [f"{error}{hint if re.search(r'[:,[] *(NaN|-?Inf)', text) else ''}"]
-    except (RecursionError, OverflowError) as error:
+    except (RecursionError, OverflowError, TypeError) as error:
         return [f"cannot be read: {error}"]
 
 
@@ -116,16 +115,16 @@ def request_fault(request: Request) -> str | None:
     """What the schema cannot say about a request that a port could not be sent."""
     if request.size > MAX_ROW:
         return f"logits: more than the limit of {MAX_ROW:,}"
-    if isinstance(request.logits, dict) and any(
-        not start < stop <= request.size for start, stop, *_ in request.logits["set"]
-    ):
-        return "logits.set: a range is empty or runs past the length"
+    for name, value in ({"logits": request.logits} | request.settings).items():
+        spans = value["set"] if isinstance(value, dict) else ()
+        if any(not start < stop <= value["length"] for start, stop, *_ in spans):
+            return f"{name}.set: a range is empty or runs past the length"
     if request.shape and math.prod(request.shape) != request.size:
         return f"shape: does not hold {request.size} logits"
     if request.shape and not -len(request.shape) <= request["axis"] < len(request.shape):
         return "axis: outside the shape"
     for name, value in request.settings.items():
-        per = SETTINGS[name].per
+        per = request.per(name)
         count, is_array = math.prod(request.shape_of(per)), np.ndim(value) or type(value) is dict
         if per == "row" and request.shape is None:
             if is_array:

@@ -9,12 +9,12 @@ from typing import Literal
 
 import numpy as np
 
-from logitcheck.model.arrays import BLOCK, Floats, expand
+from logitcheck.model.arrays import BLOCK, Flags, Floats, expand
 from logitcheck.model.cases import Batch, Expect, Matrix, Stored
 from logitcheck.model.messages import MISSHAPEN, RAISED, Base64, Breakdown, Reply
 from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
-from logitcheck.truth.operations import FORMULAS
+from logitcheck.truth.reductions import is_mean_of_nothing
 from logitcheck.truth.screen import Comparison, screen
 
 from .measures import says_nothing
@@ -100,7 +100,7 @@ def judge_values(
         rows = request.take(part) if len(got) > step else request
         seen = screen(rows, got[part], standard, exact_from)
         compared.append((range(len(got))[part], seen))
-        vague |= {start + row for row in _vague(request, seen, standard)}
+        vague |= {start + row for row in _vague(rows, seen, standard)}
         if seen.wrong.any():
             like = request.take(0)
             for row in np.flatnonzero(seen.wrong.any(axis=1)).tolist():
@@ -109,8 +109,7 @@ def judge_values(
 
 
 def _vague(request: Request, seen: Comparison, standard: Standard) -> list[int]:
-    is_probability = FORMULAS[request.op].is_probability
-    return says_nothing(seen, is_probability=is_probability) if standard.own_rows else []
+    return says_nothing(request, seen) if standard.own_rows else []
 
 
 def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> Floats | Miss | None:
@@ -149,7 +148,7 @@ def _judge_stored(
     expect: Expect, request: Request, got: Floats, standard: Standard, exact_from: float
 ) -> Verdicts:
     origins = None
-    if expect.outcomes:  # VEC-2: put each group of ties in the stored order
+    if request.operation.filters:  # VEC-2: put each group of ties in the stored order
         logits = expand(request.logits)
         origins = np.empty(len(got), dtype=np.intp)
         origins[np.argsort(logits, kind="stable")] = np.lexsort((-got, logits))
@@ -157,13 +156,14 @@ def _judge_stored(
 
     failed = []
     for outcome in expect.outcomes or (expect,):
-        if standard.is_stored:
+        if standard.is_stored or is_mean_of_nothing(request):
             seen = _against_interval(outcome, got, standard)
         else:
             seen = _worked_out(outcome, request, got, standard, exact_from)
         lined = seen.map(lambda values: values[None])
         if not seen.wrong.any():
-            return Verdicts({}, [((0,), lined)], set(_vague(request, lined, standard)))
+            vague = set(_vague(request, lined, standard)) if len(seen.got) else set()
+            return Verdicts({}, [((0,), lined)], vague)
         failed.append(seen)
     nearest = min(failed, key=lambda each: np.count_nonzero(each.wrong))
     if origins is not None:  # back to the port's own positions
@@ -175,8 +175,9 @@ def _judge_stored(
 @np.errstate(invalid="ignore", over="ignore")
 def _against_interval(outcome: Expect, got: Floats, standard: Standard) -> Comparison:
     """If all is right, it holds only the answers that are not the correctly rounded result."""
-    expected, interval = expand(outcome.result), outcome.interval(standard.grade)
-    differs = got != expected
+    grade = standard.grade if standard.is_stored else "stable"
+    expected, interval = expand(outcome.result), outcome.interval(grade)
+    differs: Flags = ~np.isnan(got) if np.isnan(expected[0]) else got != expected
     if not differs.any():
         return Comparison(got[:0], got[:0], got[:0], got[:0], differs[:0])
     low, high = expand(interval.low), expand(interval.high)
@@ -184,7 +185,8 @@ def _against_interval(outcome: Expect, got: Floats, standard: Standard) -> Compa
     if not wrong.any():
         # A long row is mostly runs of one answer, and the first of each run stands for it.
         differs[1:] &= (got[1:] != got[:-1]) | (expected[1:] != expected[:-1])
-        got, expected, low, high, wrong = (x[differs] for x in (got, expected, low, high, wrong))
+        got, expected, low, high = (each[differs] for each in (got, expected, low, high))
+        wrong = wrong[differs]
     within = np.where(got < expected, expected - low, high - expected)
     within[np.isinf(expected)] = 0
     return Comparison(got, expected, np.abs(got - expected), within, wrong)
@@ -197,7 +199,7 @@ def _worked_out(
     if request.operation.filters:  # only what is removed has an interval that ends at 0
         kept = expand(outcome.interval("stable").high) > 0
         request = request.replace(logits=np.where(kept, expand(request.logits), -np.inf))
-    rows = request.by_row(got, request.operation.result)
+    rows = request.by_row(got, request.gives)
     return screen(request, rows, standard, exact_from).map(request.flat)
 
 

@@ -1,11 +1,17 @@
 """How far answers are from the truth, and whether their bound says anything."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from logitcheck.model.arrays import Floats
 from logitcheck.model.precision import Dtype
+from logitcheck.model.requests import Request
+from logitcheck.truth.bounds import floor
+from logitcheck.truth.composed import factors
+from logitcheck.truth.operations import FORMULAS
+from logitcheck.truth.reductions import unreduced
 from logitcheck.truth.screen import Comparison
 
 
@@ -45,8 +51,14 @@ def ulps(seen: Comparison, dtype: Dtype) -> Floats:
 
 
 @np.errstate(invalid="ignore")
-def says_nothing(seen: Comparison, *, is_probability: bool) -> list[int]:
+def says_nothing(request: Request, seen: Comparison) -> list[int]:
     """BND-10: the rows whose bound would accept a plainly wrong answer."""
+    if request.operation.forward:  # a gradient may rightly be 0, so its scale counts too
+        scale = math.prod(factors(unreduced(request)))
+        room = np.nansum((seen.within - 16 * floor(request.dtype, "stable")).clip(0), axis=1)
+        most = np.abs(seen.expected).sum(axis=1) / 2 + np.ravel(scale) / 8
+        return list(np.flatnonzero(room > most).tolist())
+    is_probability = FORMULAS[request.op].is_probability
     widest = np.fmax.reduce(seen.within, axis=None)
     if widest < (0.5 / seen.within.shape[1] if is_probability else 0.5):
         return []

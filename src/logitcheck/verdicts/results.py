@@ -46,6 +46,8 @@ class Called:
     array: str
     ranks: tuple[int, ...]
     parameters: dict[str, str]  # for the logits and for each setting
+    gradient: str  # "checked", or "not checked: " and why; empty if the operation has none
+    attention: str  # the layout, if it is a function of q, k and v
 
 
 @dataclass

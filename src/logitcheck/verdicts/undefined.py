@@ -6,6 +6,7 @@ from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Stored
 from logitcheck.model.ids import RowIds
 from logitcheck.model.messages import RAISED, Breakdown, Reply, is_typo
+from logitcheck.model.operations import OPERATIONS
 from logitcheck.model.precision import Standard
 from logitcheck.truth.cases import by_kind
 from logitcheck.truth.operations import FORMULAS
@@ -20,7 +21,7 @@ def judge_undefined(case: Stored, answer: Reply | Breakdown, standard: Standard)
         return None
     if not isinstance(read := numbers(request, None, answer), np.ndarray):
         return read
-    got, rows = request.by_row(read, request.operation.result), request.rows()
+    got, rows = request.by_row(read, request.gives), request.rows()
     has_nan = np.isnan(rows).any(axis=1)
     undefined = has_nan | (np.isneginf(rows).all(axis=1) & (not request.operation.takes_all_masked))
     for row in np.flatnonzero(undefined).tolist():
@@ -46,5 +47,7 @@ def _unmet(op: str, logits: Floats, got: Floats) -> str:
         open_ = got[logits != -np.inf] if len(got) == len(logits) else got
         flagged = np.isnan(open_).any() if op == "filter" else np.isnan(open_).all()
         return "" if flagged else "NaN, or an exception"
+    if OPERATIONS[op].forward:  # with no result, there is no gradient to be right or wrong
+        return ""
     allowed = np.isnan(got) | (got == 0) | (got == FORMULAS[op].masked)
     return "" if allowed.all() else "NaN, zeros or an exception"

@@ -37,10 +37,11 @@ def row(values: Floats, dtype: Dtype) -> str:
 def inputs(request: Request) -> str:
     parts, arrays = [], request.arrays
     for name, value in request.fields().items():
-        if arrays.get(name) == "candidate":
+        is_floats = name == "logits" or (name in arrays and SETTINGS[name].kind is float)
+        if is_floats and request.shape_of(arrays[name]):
             parts.append(f"{name} {row(expand(value), request.dtype)}")
         elif name in SETTINGS and SETTINGS[name].in_dtype:
-            parts.append(f"{name} {number(request[name], request.dtype)}")
+            parts.append(f"{name} {number(request.array(name).item(), request.dtype)}")
         elif isinstance(value, list):
             more = ", …" if len(value) > _SHOWN else ""
             parts.append(f"{name} [{', '.join(map(str, value[:_SHOWN]))}{more}]")

@@ -12,10 +12,12 @@ import (
 )
 
 const hello = `{"protocol":1,"name":"go","dtypes":["float64","float32"],` +
-	`"ops":["softmax","log_softmax","logsumexp","cross_entropy","entropy","filter","sample"],` +
-	`"features":["temperature","validation","masks","axis","base64"]}`
+	`"ops":["softmax","log_softmax","logsumexp","cross_entropy","entropy","filter","sample",` +
+	trainingOps + `],"features":["temperature","validation","masks","axis","base64",` +
+	trainingFeatures + `]}`
 
 type request struct {
+	training
 	ID, Axis, Draws int
 	Op              string
 	Logits          floats
@@ -45,7 +47,10 @@ func (r request) answer() (any, error) {
 	if shape == nil {
 		shape = []int{len(r.Logits.values)}
 	}
-	result, err := softmax.AlongAxis(r.Logits.values, shape, r.Axis, func(z []float64, row int) ([]float64, error) {
+	if r.training.isOn() {
+		return r.answerTraining(shape, o)
+	}
+	result, err := softmax.AlongAxis(r.Logits.values, shape, r.Axis, func(z []float64, row int, _ func([]float64) []float64) ([]float64, error) {
 		switch r.Op {
 		case "softmax":
 			return softmax.Softmax(z, o)

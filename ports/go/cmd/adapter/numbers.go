@@ -51,6 +51,9 @@ func (f *floats) UnmarshalJSON(text []byte) error {
 		}
 		return err
 	}
+	if text[0] != '[' { // a bare number is an array of one
+		text = []byte("[" + string(text) + "]")
+	}
 	var numbers []number
 	err := json.Unmarshal(text, &numbers)
 	for _, n := range numbers {

@@ -1,7 +1,8 @@
-"""ENT-1."""
+"""ENT-1 and GRAD-5."""
 
 from logitcheck.model.precision import DTYPES
-from logitcheck.truth.bounds import Bounds, Real
+from logitcheck.truth.bounds import Bounds, Quantities, Real
+from logitcheck.truth.composed import gradient
 from logitcheck.truth.formula import Formula
 
 
@@ -23,3 +24,12 @@ FORMULA = Formula(
     bound=bound,
     other_sums=lambda row: [row.p * row.surprise, row.exp(-row.distance) * row.distance],
 )
+
+
+def pulled(row: Quantities) -> Real:
+    """The two ones cancel. Differentiating p·log p makes them, so the bound must see them."""
+    slope = row.surprise - row.constant(1)
+    return row.p * (slope - row.every(row.p * slope)) * row.given("upstream")
+
+
+GRADIENT = gradient(pulled)

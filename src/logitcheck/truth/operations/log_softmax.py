@@ -1,7 +1,9 @@
-"""LSM-1."""
+"""LSM-1 and GRAD-2."""
 
 from math import inf
 
+from logitcheck.truth.bounds import Quantities, Real
+from logitcheck.truth.composed import gradient
 from logitcheck.truth.formula import Formula
 
 FORMULA = Formula(
@@ -9,3 +11,11 @@ FORMULA = Formula(
     bound=lambda b, size: b.a + b.log_total + b.stored(size),
     masked=-inf,
 )
+
+
+def pulled(row: Quantities) -> Real:
+    upstream = row.given("upstream")
+    return upstream - row.p * row.every(upstream)
+
+
+GRADIENT = gradient(pulled)

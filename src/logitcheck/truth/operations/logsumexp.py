@@ -1,7 +1,8 @@
-"""LSE-1."""
+"""LSE-1 and GRAD-3."""
 
 from math import inf
 
+from logitcheck.truth.composed import gradient
 from logitcheck.truth.formula import Formula
 
 FORMULA = Formula(
@@ -9,4 +10,8 @@ FORMULA = Formula(
     bound=lambda b, size: b.log_total + abs(b.row.level) * (2 * b.u) + b.stored(size),
     masked=-inf,
     may_be_one_sum=True,  # as ONNX Runtime's ReduceLogSumExp is
+)
+GRADIENT = gradient(
+    lambda row: row.p * row.given("upstream"),
+    stored=lambda row: row.surprise + (abs(row.level) + row.log_total),
 )

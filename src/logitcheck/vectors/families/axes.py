@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from logitcheck.model.arrays import Values
-from logitcheck.model.operations import OPERATIONS, OPS
+from logitcheck.model.operations import OPERATIONS
 from logitcheck.model.precision import Dtype
 
-from .family import Row, Rows, family, is_wide, long_row, scattered
+from .family import WITH_SAMPLING, Row, Rows, family, is_wide, long_row, scattered
 
 
 def along(name: str, logits: Values, shape: tuple[int, ...], axis: int, **settings: Any) -> Row:
@@ -89,7 +89,7 @@ def vocabularies(op: str, dtype: Dtype) -> Rows:
         yield along(f"three-rows-of-{n}", rows, (3, n), -1, target=(n - 1, n // 2, 5))
 
 
-@family("", "A view is read in storage order, or its offset or a stride is ignored.", OPS)
+@family("", "A view is read in storage order, or its offset or a stride is ignored.", WITH_SAMPLING)
 def views(op: str, dtype: Dtype) -> Rows:
     """A function gets each in its layout, and the targets too. Other ports get plain arrays."""
     yield Row("strided-row", [1, 3, -1, 2, 0], target=3, layout="strided")

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from logitcheck.model.arrays import Values
-from logitcheck.model.operations import OPERATIONS, ROW_OPS
+from logitcheck.model.operations import BASIC_OPS
 from logitcheck.model.precision import Dtype
 
-WITH_FILTER = tuple(name for name, each in OPERATIONS.items() if each.result != "draw")
+WITH_FILTER = (*BASIC_OPS, "filter")
+WITH_SAMPLING = (*WITH_FILTER, "sample")
 
 
 class Row:
@@ -39,7 +40,7 @@ FAMILIES: dict[str, Family] = {}
 
 
 def family(
-    clause: str, note: str, ops: Iterable[str] = ROW_OPS, **clause_by_op: str
+    clause: str, note: str, ops: Iterable[str] = BASIC_OPS, **clause_by_op: str
 ) -> Callable[[Generator], Generator]:
     """Register a generator of rows under its own name. `note` is what a failure usually means."""
 

@@ -4,11 +4,11 @@ from itertools import chain, combinations
 from math import inf, nan
 from typing import Any
 
-from logitcheck.model.operations import OPERATIONS, OPS, STEPS
+from logitcheck.model.operations import OPERATIONS, STEPS
 from logitcheck.model.precision import Dtype
 
 from .axes import along
-from .family import WITH_FILTER, Row, Rows, family, is_wide, long_row
+from .family import WITH_FILTER, WITH_SAMPLING, Row, Rows, family, is_wide, long_row
 
 _BAD_FILTERS: dict[str, dict[str, Any]] = {
     "top-k-negative": {"top_k": -1},
@@ -28,7 +28,7 @@ _BAD_FILTERS: dict[str, dict[str, Any]] = {
 }
 
 
-@family("", "Invalid input is accepted, or gets the wrong code.", OPS)
+@family("", "Invalid input is accepted, or gets the wrong code.", WITH_SAMPLING)
 def invalid(op: str, dtype: Dtype) -> Rows:
     yield Row("empty", [])
     yield Row("temperature-zero", [1, 2], temperature=0)
@@ -64,7 +64,7 @@ def invalid(op: str, dtype: Dtype) -> Rows:
         yield Row("nan-outside-top-k", [3, 2, nan], top_k=1)
 
 
-@family("ERR-7", "The checks run in another order.", OPS)
+@family("ERR-7", "The checks run in another order.", WITH_SAMPLING)
 def error_order(op: str, dtype: Dtype) -> Rows:
     faults: dict[str, dict[str, Any]] = {
         "empty": {"logits": []},

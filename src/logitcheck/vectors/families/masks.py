@@ -44,3 +44,15 @@ def masked_blocks(op: str, dtype: Dtype) -> Rows:
         yield Row(f"tail-of-{n}", long_row(n, -inf, (slice(3), -1)), masked=True)
     lanes = long_row(67, -inf, (slice(1, None, 2), -1.5))
     yield Row("every-other", lanes, masked=True, target=1)
+
+
+@family("MASK-1", "A causal mask is off by one, or wrong at a block's edge.", ("softmax",))
+def causal(op: str, dtype: Dtype) -> Rows:
+    """Attention gets each as the query that sees the unmasked logits. Other ports get a mask."""
+    seen = {(2, 1), (2, 2), (5, 1), (5, 3), (70, 64), (70, 65), (300, 129), (300, 300)}
+    if is_wide(dtype):
+        seen |= {(70, count) for count in (16, 17, 32, 33, 63, 70)}
+        seen |= {(300, count) for count in (2, 127, 128, 200, 256, 257)} | {(1100, 1025)}
+    for n, count in sorted(seen):
+        row = long_row(n, -inf, (slice(count), -9), (0, 0.5), (count // 2, -1), (count - 1, 1))
+        yield Row(f"{count}-of-{n}", row, masked=count < n, layout="causal")

@@ -1,0 +1,171 @@
+"""Call a function that takes the logits, and each setting as a parameter."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS
+from logitcheck.model.messages import MISSHAPEN, ONE_NUMBER
+from logitcheck.model.operations import LOSS_SETTINGS, SETTINGS, STEPS
+from logitcheck.model.requests import Request
+
+from .gradients import differentiated
+from .layouts import View, laid_out
+from .serving import Noted, Refusal
+from .ways import Way, numbers, shape_of
+
+_MOST_SINGLE_DRAWS = 10_000  # more calls could make a sound function miss the timeout
+_SWITCHES = (*STEPS, *LOSS_SETTINGS)
+
+
+class Direct(Way):
+    @property
+    def _takes_axis(self) -> bool:
+        return "axis" in self.binding.names and self.run.axis_arg != "none"
+
+    def lack(self, request: Request, layout: str) -> str:
+        run, names = self.run, self.binding.names
+        if request.shape and (rank := len(request.shape)) > 1:
+            is_last, most = request["axis"] in (-1, rank - 1), max(self.calling.ranks)
+            if not (is_last or self._takes_axis):
+                return "the function takes no axis"
+            if most < (2 if is_last else rank):
+                return f"the function takes no array of rank {rank}"
+        if "draws" not in names and (request["draws"] or 0) > _MOST_SINGLE_DRAWS:
+            return "too many draws to make one at a time"
+        if (
+            run.reduction
+            and request["reduction"] != run.reduction
+            and (request.shape or request.is_reduced)
+        ):
+            return f"the function's reduction is {run.reduction}"
+        if "softcap" in names and not (request.is_on("softcap") or self._no_cap()):
+            return "the function's softcap cannot be turned off"
+        fixed = {"reduction"} if run.reduction else set()
+        if "ignore_index" not in names and run.ignore_index is not None and request.is_on("target"):
+            fixed.add("ignore_index")
+            if (request.ignored != (request["target"].ravel() == run.ignore_index)).any():
+                return f"the function's ignore_index is {run.ignore_index}"
+        lacking = [s for s in _SWITCHES if request.is_on(s) and s not in names and s not in fixed]
+        return f"the function takes no {lacking[0]}" if lacking else ""
+
+    def _no_cap(self) -> tuple[float | None, ...]:
+        """The value that turns it off, if one is known."""
+        default = self.binding.default("softcap")
+        return (default,) if default in (None, 0) else self.calling.no_cap
+
+    def answer(self, request: Request, layout: str) -> Noted:
+        if self.run.fixed_reduction:  # of a single row, that is its own loss
+            request = request.replace(reduction=self.run.reduction)
+        shaped, lifted = self._shaped(request)
+        calls = 1 if "draws" in self.binding.names else request["draws"] or 1
+        seed, given = request["seed"] or 0, self._settings(shaped)
+        seeds = [seed]
+        if calls > 1:
+            seeds = np.random.default_rng(seed).integers(2**32, size=calls).tolist()
+        views = self._views(shaped, layout)
+        upstream = views.pop("upstream") if request.op != self.op else None
+        forward = shaped.replace(op=self.op, upstream=None) if upstream else shaped
+        results: list[NDArray[Any]] = []
+        changed: set[str] = set()
+        generators = self.framework.generators(seed)
+
+        def call(logits: Any) -> Any:
+            result = self.call(given | {"logits": logits})
+            if result is None and (inputs.changed() or self.run.in_place):
+                result = logits
+            self._require_shape(shape_of(result), forward, lifted)
+            return result
+
+        for given["seed"] in seeds:
+            if "rng" in self.binding.names:
+                given["rng"] = next(generators)
+            inputs = self.framework.of_inputs(views, request.dtype.name)
+            given |= inputs.arrays
+            if upstream or layout == "tracked":
+                result, changed = differentiated(self.framework, call, given["logits"], upstream)
+            else:
+                result = call(given["logits"])
+            changed |= inputs.changed()
+            results.append(numbers(result).ravel())
+        rows = np.stack(results, axis=-1) if calls > 1 else results[0]
+        if self._is_stacked(request):
+            rows = rows.reshape(3, -1)[_place(request)]
+        return Noted(rows, " and ".join(sorted(changed)))
+
+    def _views(self, request: Request, layout: str) -> dict[str, View]:
+        # Writing into a broadcast view would spoil the other rows, through no fault of the code's.
+        own = (
+            layout if layout in VIEWS and not (layout == "broadcast" and self.run.in_place) else ""
+        )
+        layouts = dict.fromkeys(request.arrays, own)
+        if request.is_on("upstream"):
+            layouts["upstream"] = (
+                layout.removeprefix("upstream-") if layout in UPSTREAM_VIEWS else own
+            )
+        views = {}
+        for name, each in layouts.items():
+            array = request.array(name)
+            # For an index, another valid one: a wrong answer says more than a crash.
+            filler = (array.flat[0] + 1) % request.row_length if name == "target" else 3.0
+            views[name] = laid_out(array, each, filler)
+        is_missing = "weight" in self.binding.names and "weight" not in views
+        if is_missing and self.binding.default("weight") is not None:
+            views["weight"] = laid_out(np.ones(request.row_length), "", 0)
+        return views
+
+    def _is_stacked(self, request: Request) -> bool:
+        return self.calling.stacked and request.shape is None
+
+    def _shaped(self, request: Request) -> tuple[Request, int]:
+        """The request at a rank that the function takes, and how many axes of 1 that added."""
+        if self._is_stacked(request):
+            row = request.array("logits")
+            # The others have their peak elsewhere, and one lies far above.
+            raised = np.minimum(row[::-1] + 1000, request.dtype.largest)
+            rows = [row[::-1], request.dtype.round(raised)]
+            rows.insert(_place(request), row)
+            return request.replace(logits=np.stack(rows), shape=(3, len(row)), axis=-1), 0
+        shape, ranks = request.shape or (request.size,), self.calling.ranks
+        rank = min((each for each in ranks if each >= len(shape)), default=max(ranks))
+        axis = -1 if request.shape is None else request["axis"]
+        if rank < len(shape):  # the rows lie along the last axis, so the others can be merged
+            shape, axis = (int(np.prod(shape[: len(shape) - rank + 1])), *shape[1 - rank :]), -1
+        lifted = rank - len(shape)
+        axis += lifted if axis >= 0 else 0
+        return request.replace(shape=(1,) * lifted + shape, axis=axis), lifted
+
+    def _settings(self, request: Request) -> dict[str, Any]:
+        """One that is off is passed too, since the function's own default need not mean off."""
+        given = {name: request[name] for name in SETTINGS}
+        for name in self.binding.names.keys() & _SWITCHES:
+            if not request.is_on(name) and name != "reduction":
+                everything = None if name in request.settings else request.row_length
+                given[name] = (
+                    self._no_cap()[0] if name == "softcap" else self.binding.off(name, everything)
+                )
+        given["axis"] = request["axis"] if self._takes_axis else -1
+        return given | {"order": list(request["order"]), "from_logits": True}
+
+    def _require_shape(self, shape: tuple[int, ...], request: Request, lifted: int) -> None:
+        """Nothing is broadcast or flattened into the shape that the request's result has."""
+        per, others = request.gives, request.shape_of("row")
+        is_whole = "draws" in self.binding.names or per != "draw"
+        wanted = request.result_shape if is_whole else (*others, 1)
+        allowed = [wanted, (1,)] if per == "call" else [wanted]
+        if per == "row":  # with the axis kept
+            allowed.append(np.expand_dims(np.empty(others, bool), request["axis"]).shape)
+        if per == "draw" and wanted[-1] == 1:
+            allowed.append(others)
+        if not any(shape in (each, each[lifted:]) for each in allowed):
+            detail = f"the function returned shape {shape} for logits of shape {request.shape}"
+            raise Refusal(
+                MISSHAPEN,
+                ONE_NUMBER if per == "row" and shape in ((), (1,)) else f"{detail}, not {wanted}",
+            )
+
+
+def _place(request: Request) -> int:
+    """Of a filter's row among three. It varies by case, since only that row is judged."""
+    return (request.size + len(request.settings) + request.dtype.bits) % 3

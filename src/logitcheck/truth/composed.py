@@ -1,0 +1,158 @@
+"""BND-12: a bound from the formula itself, by one rule for a product and one for a sum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from logitcheck.model.arrays import Floats
+from logitcheck.model.requests import Request
+
+from .bounds import Bounds, Quantities, Real
+from .formula import Formula
+from .reductions import as_float
+
+Value = Callable[[Quantities], Real]
+# What a backward pass may have read back in the dtype, in units of `out` on each log p_i.
+Stored = Callable[[Quantities], Real]
+
+
+def composed(value: Value, stored: Stored = lambda row: row.surprise) -> Formula:
+    return Formula(value, partial(composed_bound, value, stored=stored))
+
+
+def gradient(pulled: Value, stored: Stored = lambda row: row.surprise) -> Formula:
+    """`pulled` is the gradient with respect to z/T."""
+
+    def value(row: Quantities) -> Real:
+        t = row.request["temperature"]
+        return pulled(row) if t == 1 else pulled(row) * row.constant(1 / Fraction(t))
+
+    return composed(value, stored)
+
+
+def composed_bound(value: Value, b: Bounds, size: Real, stored: Stored | None = None) -> Real:
+    is_backward = bool(b.row.request.operation.forward) and b.grade != "strict"
+    row: Any = _RoughRow(b, stored(b.row) if is_backward and stored else None)
+    result = value(row)
+    roundings = 4 * b.u + 2 * b.out * (b.grade == "accurate")
+    bound = result.error + (result.size + result.error) * roundings + b.stored(size)
+    return bound + row.left_on_the_peak(result) if is_backward else bound
+
+
+def factors(request: Request) -> list[Any]:
+    """What multiplies a whole row, in whatever order an implementation likes."""
+    found: list[Any] = [as_float(request.shares.loss)] if request.shares else []
+    if request.operation.forward:
+        found += [1 / request["temperature"], np.abs(request.rows("upstream")).max(axis=1)[:, None]]
+    return found
+
+
+@dataclass(frozen=True)
+class _Rough:
+    """A value that an implementation computes, the size of its terms, and how far it may be off."""
+
+    row: "_RoughRow"
+    value: Real
+    size: Real
+    error: Real
+
+    def __neg__(self) -> "_Rough":
+        return _Rough(self.row, -self.value, self.size, self.error)
+
+    def __add__(self, other: "_Rough") -> "_Rough":
+        size = self.size + other.size
+        error = self.error + other.error + size * self.row.b.u
+        return _Rough(self.row, self.value + other.value, size, error)
+
+    def __sub__(self, other: "_Rough") -> "_Rough":
+        return self + -other
+
+    def __mul__(self, other: "_Rough") -> "_Rough":
+        size = self.size * other.size
+        error = self.error * (other.size + other.error) + other.error * self.size
+        error = error + size * self.row.b.u + self.row.underflow(size)
+        return _Rough(self.row, self.value * other.value, size, error)
+
+
+class _RoughRow:
+    """The `Quantities` of a row, each with its bound."""
+
+    def __init__(self, b: Bounds, stored: Real | None) -> None:
+        self.b, self._row, self.request, self._stored = b, b.row, b.row.request, stored
+        self._slips = iter(b.other_slips)
+        # A small factor may come first, and then more underflows than the formula's order shows.
+        shrink: Floats = np.ones(1)
+        for each in factors(self.request):
+            shrink = shrink * np.where(each == 0, 1, np.minimum(each, 1))
+        self._floor = b.row.of_rows(b.floor / np.maximum(shrink, 2.0**-800))
+
+    def _of(self, value: Real, relative: Any = 0.0, absolute: Real = 0.0) -> _Rough:
+        size = abs(value)
+        return _Rough(self, value, size, size * relative + absolute)
+
+    def underflow(self, size: Real) -> Real:
+        return self._row.least(size * 2, self._floor)
+
+    @cached_property
+    def p(self) -> _Rough:
+        b, row, extra = self.b, self._row, 0.0
+        if self._stored is not None:  # from the forward result, or from a logsumexp in float32
+            extra = (abs(row.level) + row.log_total) * (2 * b.acc) + self._stored * b.out
+        return _Rough(self, row.p, row.p, b.e(b.x(extra)) + self.underflow(row.p))
+
+    @cached_property
+    def surprise(self) -> _Rough:
+        return self._of(self._row.surprise, self.b.u, self.b.a + self.b.log_total)
+
+    @property
+    def log_total(self) -> _Rough:
+        return self._of(self._row.log_total, 0.0, self.b.log_total)
+
+    @property
+    def level(self) -> _Rough:
+        relative = (10 if self.request.is_on("softcap") else 2) * self.b.u
+        return self._of(self._row.level, relative, self.b.cap)
+
+    @property
+    def tanh(self) -> _Rough:
+        return self._of(self._row.tanh, 8 * self.b.u, 4 * self.b.acc)
+
+    def constant(self, number: Fraction | float, *, is_share: bool = False) -> _Rough:
+        """A share also pays for the sums over the rows: that of the losses, and its own divisor."""
+        value = self._row.constant(number)
+        relative = 2 * self.b.u + 2 * self.b.across * is_share
+        return self._of(value, relative, self.underflow(value))
+
+    def given(self, name: str) -> _Rough:
+        return self._of(self._row.given(name))
+
+    def log(self, name: str) -> _Rough:
+        return self._of(self._row.log(name), 4 * self.b.u)
+
+    def every(self, values: _Rough) -> _Rough:
+        row = self._row
+        total, terms = row.every(values.value), row.every(values.size)
+        error = self._summing(values.size, terms, abs(total), next(self._slips, 0.0))
+        return self._of(total, self.b.u, row.every(values.error) + error)
+
+    def _summing(self, sizes: Real, terms: Real, total: Real, slip: Any) -> Real:
+        b, row = self.b, self._row
+        if b.grade == "strict":
+            return terms * b.depth
+        worst = row.every(row.least(sizes, terms * b.acc)) * 2
+        if b.grade == "accurate":  # terms of mixed signs leave the running sums small
+            worst = row.least(
+                worst, (total * np.sqrt(row.count) + terms) * (2 * b.acc) + terms * (2 * slip)
+            )
+        return terms * b.depth + worst
+
+    def left_on_the_peak(self, result: _Rough) -> Real:
+        """Differentiating through the maximum adds a sum to it that is 0 but for rounding."""
+        b, row = self.b, self._row
+        terms = row.every(result.size)
+        left = (terms * (8 * b.u) + self._summing(result.size, terms, terms, b.slip)) * 2
+        return row.is_peak * (left if b.grade == "stable" else left / row.every(row.is_peak))

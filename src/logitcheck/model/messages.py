@@ -20,8 +20,12 @@ Length = Annotated[int, Meta(ge=1)]
 
 
 def is_typo(traceback: str) -> bool:
-    """Nobody means a name that does not exist, so such an exception is never a refusal."""
-    return bool(re.search(r"^(Name|UnboundLocal|Attribute)Error\b", traceback, re.MULTILINE))
+    """Nobody means a name that does not exist, so such an exception is never a refusal.
+
+    One that a library has caught and raised as its own error may be about what it lacks.
+    """
+    last = traceback.rpartition("Traceback (most recent call last)")[2]
+    return bool(re.search(r"^(Name|UnboundLocal|Attribute)Error\b", last, re.MULTILINE))
 
 
 class Base64(Struct, frozen=True, gc=False):

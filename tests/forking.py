@@ -7,9 +7,9 @@ import sys
 import tempfile
 from subprocess import CompletedProcess
 
+os.environ["PYTHONPATH"] = os.path.dirname(__file__)  # the server does not get our sys.path
 _CONTEXT = multiprocessing.get_context("forkserver")
-_LOADED = "cli checks.run checks.fuzz vectors.building lab.diagnose lab.explain inputs.rows"
-_CONTEXT.set_forkserver_preload([f"logitcheck.{module}" for module in _LOADED.split()])
+_CONTEXT.set_forkserver_preload(["preloading"])
 
 
 def run(arguments, cwd, env, stdin):

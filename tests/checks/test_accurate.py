@@ -12,7 +12,7 @@ from zoo.judging import judged
 
 import logitcheck
 from logitcheck import assert_conforms
-from logitcheck.model.operations import ROW_OPS
+from logitcheck.model.operations import BASIC_OPS
 from logitcheck.model.precision import DTYPES, GRADES
 
 BFLOAT16 = DTYPES["bfloat16"].numpy
@@ -30,10 +30,10 @@ def computed(kernel, op, rows, **more):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("op", BASIC_OPS)
 def test_production_kernels_pass(op, dtype):
     """Each kind of row meets a third of the kernels here, and all of them in `make tolerances`."""
-    names, turn = list(kernels.SOUND), ROW_OPS.index(op) + list(DTYPES).index(dtype)
+    names, turn = list(kernels.SOUND), BASIC_OPS.index(op) + list(DTYPES).index(dtype)
     for number, rows in enumerate(synthetic(32_000, 1).values()):
         rows, t = rows.astype(DTYPES[dtype].numpy), (1, 0.7)[(number + turn) % 2]
         chosen = [kernels.SOUND[name] for name in names[(number + turn) % 3 :: 3]]
@@ -54,7 +54,7 @@ def test_online_code_passes_on_a_row_that_keeps_rising(lanes, dtype):
 
 
 @pytest.mark.parametrize("kind", ["N(0, 1)", "N(0, 9)", "flat", "half masked"])
-@pytest.mark.parametrize("op", ROW_OPS[:4])
+@pytest.mark.parametrize("op", BASIC_OPS[:4])
 def test_small_errors_in_float32_fail(op, kind):
     rows = synthetic(128_256, 1)[kind].astype(np.float32)
     rows[0, 0] = rows[0, np.isfinite(rows[0]).argmax()]
@@ -67,7 +67,7 @@ def test_small_errors_in_float32_fail(op, kind):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("op", BASIC_OPS)
 def test_three_units_in_16_bits_fail(op, dtype):
     rows = synthetic(128_256, 1)["N(0, 9)"].astype(DTYPES[dtype].numpy)
     right = computed(kernels.SOUND["pairwise"], op, rows)

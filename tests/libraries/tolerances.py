@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from zoo import kernels
 
 from logitcheck import assert_conforms
-from logitcheck.model.operations import ROW_OPS
+from logitcheck.model.operations import BASIC_OPS
 from logitcheck.model.precision import DTYPES
 
 MODELS = ("distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct")
@@ -122,7 +122,7 @@ if __name__ == "__main__":
             refused += len(found[0][1])
             print(f"| {' | '.join([name, *cells(found, count)])} |", flush=True)
     tried = 0
-    for op, dtype, (name, rows) in product(ROW_OPS, DTYPES, sets.items()):
+    for op, dtype, (name, rows) in product(BASIC_OPS, DTYPES, sets.items()):
         rows = rows[:2].astype(DTYPES[dtype].numpy)
         targets = rows.astype(float).argmax(axis=1)
         for kernel, got in sound_answers(op, rows, targets).items():

@@ -96,6 +96,7 @@ def test_every_layer_knows_the_setting(op, name):
     if setting.error:
         assert setting.error in ERRORS
         bad = STEPS[:2] if setting.kind is tuple else -1
+        bad = [bad] * len(LOGITS) if setting.per in ("candidate", "class") else bad
         request = Request.fitted(op, "float64", LOGITS, **{name: bad})
         assert solved("", request, "").error == setting.error
         with pytest.raises(logitcheck.LogitError) as raised:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from logitcheck import cross_entropy, entropy, log_softmax, logsumexp, softmax
-from logitcheck.model.operations import ROW_OPS
+from logitcheck.model.operations import BASIC_OPS
 from logitcheck.reference import operations
 
 any_rows = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30)
@@ -97,7 +97,7 @@ def steps_per_logit(compute, n):
     return Counted.steps / n
 
 
-@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("op", BASIC_OPS)
 def test_law_8_the_work_for_each_logit_does_not_grow_with_the_row(op, monkeypatch):
     monkeypatch.setattr(operations, "floats", np.asarray)  # it would refuse these numbers
     compute = partial(getattr(operations, op), **{"target": 0} if op == "cross_entropy" else {})

@@ -14,14 +14,14 @@ from mpmath import mpf
 from running import ROOT
 
 from logitcheck.model.arrays import expand
-from logitcheck.model.operations import OPS, ROW_OPS
+from logitcheck.model.operations import BASIC_OPS, OPS
 from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES, Standard
 from logitcheck.model.requests import Request
 from logitcheck.truth.bounds import Bounds
 from logitcheck.truth.cases import rounded
 from logitcheck.truth.estimates import PlainRows
 from logitcheck.truth.exact import solve
-from logitcheck.truth.lanes import slip
+from logitcheck.truth.lanes import slips
 from logitcheck.truth.oracle import expect
 from logitcheck.vectors.strategies import scenes
 
@@ -58,7 +58,7 @@ def by_the_spec(request, grade):
     out = mpf(dtype.out)
     acc = min(out, mpf(2) ** -24)
     u, depth = out if grade == "stable" else acc, min(n, math.ceil(math.log2(n)) + 18) * acc
-    w = slip(request).item() if grade == "accurate" else mpmath.inf
+    w = slips(request).item() if grade == "accurate" else mpmath.inf
     cap = mpmath.sqrt(n) * acc * (1 + 3 * p[m]) / 2 + 2 * w + acc * min(abs(m / t), 1024)
     a = {z: 4 * u * abs(d[z]) for z in counts}
     if stable and math.frexp(request["temperature"])[0] != 0.5:
@@ -129,14 +129,14 @@ def assert_matches_mpmath(request):
 
 
 @settings(max_examples=100)
-@given(scenes(DTYPE_NAMES, OPS, ["temperature", "masks"]), st.sampled_from(ROW_OPS))
+@given(scenes(DTYPE_NAMES, OPS, ["temperature", "masks"]), st.sampled_from(BASIC_OPS))
 def test_results_and_intervals_match_mpmath(scene, op):
     request = scene.request(op)
     assume(expand(request.logits).max() > -math.inf)
     assert_matches_mpmath(request)
 
 
-@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("op", BASIC_OPS)
 @pytest.mark.parametrize("dtype", DTYPE_NAMES)
 def test_a_long_masked_row_at_a_temperature_matches_mpmath(op, dtype):
     levels = [-math.inf, -60, -21.5, -9, -3.25, 0.3, 2, 7.5]

@@ -1,18 +1,25 @@
 """The fast path must give Arb's verdict, above all at the very ends of an interval."""
 
+import os
+from itertools import product
+
 import numpy as np
 import pytest
 from flint import arb, ctx
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from zoo.faulty_training import HARD
+from zoo.training import Training
 
 from logitcheck import reference
-from logitcheck.model.operations import ROW_OPS
+from logitcheck.model.operations import BASIC_OPS
 from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES, Standard
 from logitcheck.model.requests import Request
 from logitcheck.truth import exact, pairs
+from logitcheck.truth.errors import error_of, undefined_rows
 from logitcheck.truth.estimates import PairedRows
 from logitcheck.truth.operations import FORMULAS
+from logitcheck.truth.reductions import is_mean_of_nothing, unreduced
 from logitcheck.truth.screen import screen
 from logitcheck.vectors.strategies import scenes
 
@@ -23,9 +30,19 @@ def neighbour(value, dtype, towards):
 
 
 def assert_agreement(op, dtype, row, temperature, grade, element, **widening):
-    standard = Standard(grade, **widening)
     request = Request.fitted(op, dtype, row, temperature=temperature, target=element % len(row))
-    result, low, high = exact.solve(request, [standard])
+    assert_agreement_on(request, Standard(grade, **widening), element)
+
+
+def assert_agreement_on(request, standard, element):
+    dtype, is_total = request.dtype, request.gives == "call"
+    whole, request = request, unreduced(request).take(-1)
+    solved = (
+        exact.solve_total([unreduced(whole)], [standard])
+        if is_total
+        else exact.solve(request, [standard])
+    )
+    result, low, high = solved
     at = element % len(result)
     tries = [result[at], np.nan, np.inf, -np.inf, 0, dtype.largest, -dtype.largest]
     for end in (low[at], high[at]):
@@ -35,14 +52,17 @@ def assert_agreement(op, dtype, row, temperature, grade, element, **widening):
             tries += [result[at] + (end - result[at]) * k for k in (0.9, 0.93, 0.995, 1.005, 1.07)]
     got = np.tile(result, (len(tries), 1))
     got[:, at] = dtype.round(tries)
-    seen = screen(request.take([0] * len(tries)), got, standard)
-    assert seen.wrong.any(axis=1).tolist() == (~((low <= got) & (got <= high)).all(axis=1)).tolist()
+    if is_total:
+        wrong = [screen(whole, each[None], standard).wrong.item() for each in got]
+    else:
+        wrong = screen(request.take([0] * len(tries)), got, standard).wrong.any(axis=1).tolist()
+    assert wrong == (~((low <= got) & (got <= high)).all(axis=1)).tolist()
 
 
 @settings(max_examples=1000)
 @given(
     scenes(DTYPE_NAMES, [], ["temperature", "masks"]),
-    st.sampled_from(ROW_OPS),
+    st.sampled_from(BASIC_OPS),
     st.sampled_from(GRADES),
     st.integers(0, 20),
     st.sampled_from([{}, {}, {}, {"rtol": 1e-3}, {"atol": 2**-8}]),
@@ -54,7 +74,41 @@ def test_agrees_with_arb_over_the_whole_range(scene, op, grade, element, widenin
     assert_agreement(op, request.dtype, row, request["temperature"], grade, element, **widening)
 
 
-@pytest.mark.parametrize("op", ROW_OPS)
+@settings(max_examples=int(os.environ.get("LOGITCHECK_FUZZ_CASES", 400)))
+@given(
+    scenes(DTYPE_NAMES, Training.ops, Training.features),
+    st.sampled_from(Training.ops + HARD * 2),
+    st.sampled_from(GRADES),
+    st.integers(0, 20),
+)
+def test_agrees_with_arb_on_composed_bounds(scene, op, grade, element):
+    request = scene.request(op)
+    assume(request and not error_of(request) and not undefined_rows(unreduced(request)).any())
+    assume(not is_mean_of_nothing(request))
+    assert_agreement_on(request, Standard(grade), element)
+
+
+@pytest.mark.parametrize("op", ["softmax_backward", "entropy_backward", "cross_entropy_backward"])
+def test_agrees_with_arb_where_a_large_upstream_lifts_what_underflowed(op):
+    for gap, size in product(np.linspace(480, 830, 15), (2.0**49, 1e300)):
+        upstream = [0, size] if op == "softmax_backward" else size
+        assert_agreement_on(
+            Request.fitted(op, "float64", [0, -gap], upstream=upstream), Standard("strict"), 1
+        )
+
+
+def test_the_paired_tanh_is_as_accurate_as_derived():
+    x = np.random.default_rng(5).normal(size=2000) * np.geomspace(1e-9, 500, 2000)
+    got = pairs.tanh(pairs.exactly(x))
+    with ctx.workprec(200):
+        errors = [
+            abs(float(arb(a) + b - arb(z).tanh()))
+            for z, a, b in zip(x, got.high, got.low, strict=True)
+        ]
+    assert 0 < max(errors) < 2**-59
+
+
+@pytest.mark.parametrize("op", BASIC_OPS)
 @pytest.mark.parametrize("grade", ["stable", "strict"])
 def test_agrees_with_arb_where_float64_underflows(op, grade):
     for gap in np.linspace(690, 765, 60):
@@ -62,7 +116,7 @@ def test_agrees_with_arb_where_float64_underflows(op, grade):
             assert_agreement(op, DTYPES["float64"], np.array(row), 1.0, grade, len(row) - 1)
 
 
-@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("op", BASIC_OPS)
 @pytest.mark.parametrize("name", DTYPE_NAMES)
 def test_sound_answers_on_long_rows_never_reach_arb(op, name, monkeypatch):
     dtype = DTYPES[name]
@@ -98,7 +152,7 @@ def test_paired_results_are_as_accurate_as_derived(op):
     high, low = PairedRows(request).estimate(FORMULAS[op])
     with ctx.workprec(300):
         for index, (highs, lows) in enumerate(zip(high, low, strict=True)):
-            row = exact.ExactRow(exact.grouped(request.take(index))[0], 0.7, request.dtype)
+            row = exact.ExactRow(exact.grouped(request.take(index))[0], request.take(index))
             true = np.ravel(FORMULAS[op].value(row))
             assert all(
                 abs((arb(a) + b) / y - 1) < 2.0**-56
@@ -106,7 +160,7 @@ def test_paired_results_are_as_accurate_as_derived(op):
             )
 
 
-@pytest.mark.parametrize("op", ROW_OPS)
+@pytest.mark.parametrize("op", BASIC_OPS)
 @pytest.mark.parametrize("name", ["float64", "float32"])
 def test_agrees_with_arb_where_the_bound_rests_on_simulated_sums(op, name):
     row = DTYPES[name].round(np.random.default_rng(4).integers(-4, 2, 9000) * 0.7)

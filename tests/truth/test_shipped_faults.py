@@ -31,6 +31,11 @@ SHIPPED = {
     "a transposed view": ("softmax", "float32", [0, 2, 1, 3], {"shape": (2, 2), "axis": -1}, [0.11920292, 0.8807971] * 2),
     "rounded, then fused": ("softmax", "float32", [42, -20], {"temperature": 0.001}, [1, 0]),
     "0 times -inf": ("entropy", "float32", [0, 0, -inf], {"masked": True}, [0.6931472]),
+    "each row's upstream": ("cross_entropy_backward", "float32", [0, 1, 0, 1], {"shape": (2, 2), "axis": -1, "target": [-100, 0], "ignore_index": -100, "upstream": [0, 2]}, [0, 0, -1.462117, 1.462117]),
+    "smoothing over one shard": ("cross_entropy", "float32", [0, 1, 2, 3], {"target": 3, "label_smoothing": 0.1}, [0.5901897]),
+    "a cap lifts a mask": ("cross_entropy", "float32", [-100, -100, -100, -inf], {"target": 0, "softcap": 30, "masked": True}, [1.098612]),
+    "KL averaged over the classes": ("kl_divergence", "float32", [1, 2, 3], {"probabilities": [0, 1, 0], "reduction": "mean"}, [1.407606]),
+    "a zero label times -inf": ("soft_cross_entropy", "float32", [0, -inf], {"probabilities": [1, 0], "masked": True}, [0]),
 }  # fmt: skip
 
 FALLING = {"temperature": 2, "top_p": 0.85, "min_p": 0.2}

@@ -5,9 +5,9 @@ import os
 import pytest
 from running import ROOT, member, reported
 from zoo import FAULTY, SOUND
-from zoo.judging import fuzzed, judged
+from zoo.judging import every_vector, fuzzed, judged
 
-from logitcheck.model.operations import OPS
+from logitcheck.model.operations import FEATURES
 
 
 def test_the_zoo_is_what_the_manual_says():
@@ -43,7 +43,7 @@ def test_a_fault_of_strict_passes_stable(name):
 def test_a_sound_member_passes_in_every_dtype(name):
     ran = judged(SOUND[name])
     assert ran.status == 0, ran.out
-    undeclared = {f"{op} not declared" for op in OPS if op not in SOUND[name].ops}
+    undeclared = {f"{each} not declared" for each in FEATURES if each not in SOUND[name].features}
     assert set(ran.port["skips"]) <= {"strict only", "another filter order", *undeclared}
 
 
@@ -51,7 +51,7 @@ def test_a_sound_member_passes_in_every_dtype(name):
 def test_a_sound_member_survives_fuzzing(name):
     cases = int(os.environ.get("LOGITCHECK_FUZZ_CASES", 1000))
     sound = SOUND[name]
-    ran = judged(sound, cases=fuzzed(cases, sound.ops, sound.fixed_order))
+    ran = judged(sound, cases=fuzzed(cases, sound.ops, sound.features, sound.fixed_order))
     assert (ran.status, ran.port["passed"]) == (0, cases), ran.out
 
 
@@ -63,7 +63,8 @@ def test_one_case_that_fits_several_faults_gets_no_guess():
 
 
 def test_a_member_gets_the_same_report_as_a_process():
-    direct, wired = judged(FAULTY["log-of-softmax"]), reported("run", *member("log-of-softmax"))
+    direct = judged(FAULTY["log-of-softmax"], cases=every_vector())
+    wired = reported("run", *member("log-of-softmax"))
     for ran in (direct, wired):
         del ran.port["name"]
         for failure in ran.port["failures"]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from logitcheck.model.precision import DTYPE_NAMES
 
-from .textbook import NARROW, ROW_OPS, Textbook, blocks, faulty, sequential, wide
+from .textbook import BASIC_OPS, NARROW, Textbook, blocks, faulty, sequential, wide
 
 LOGS = ("log_softmax", "cross_entropy")
 ELEMENTWISE = ("softmax", *LOGS)
@@ -104,7 +104,7 @@ class SubtractsLogsumexpOnLongRows(SubtractsLogsumexp):
         return (SubtractsLogsumexp if z.shape[-1] > 1024 else Textbook).log_softmax(self, z, t)
 
 
-@faulty("temperature", ROW_OPS[:4])
+@faulty("temperature", BASIC_OPS[:4])
 class SnapsTemperatureToOne(Textbook):
     def temperature(self, request):
         near = abs(request["temperature"] - 1) < 100 * request.dtype.out
@@ -373,7 +373,7 @@ class EpsilonInTheLog(Textbook):
         return np.log(self.softmax(z, t) + 1e-12)
 
 
-@faulty("wrong-base", ROW_OPS[1:])
+@faulty("wrong-base", BASIC_OPS[1:])
 class Log2ForLog(Textbook):
     def log(self, total):
         return np.log2(total)
@@ -508,7 +508,7 @@ class NormalisesRank3Together(Textbook):
         return totals.sum() if z.ndim > 2 else totals
 
 
-@faulty("axis", ROW_OPS, DTYPE_NAMES)
+@faulty("axis", BASIC_OPS, DTYPE_NAMES)
 class VocabularyKernelForgetsTheRow(Textbook):
     def logits(self, z):
         return np.broadcast_to(z[:1], z.shape) if z.ndim > 1 and z.shape[-1] > 65536 else z
@@ -536,13 +536,13 @@ class Careful(Textbook):
         return self.peak(z) / t + self.log_total(z, t)
 
 
-@faulty("no-log1p", ROW_OPS[1:], grade="strict")
+@faulty("no-log1p", BASIC_OPS[1:], grade="strict")
 class LogForLog1p(Careful):
     def log_total(self, z, t):
         return np.log(self.total(z, t))
 
 
-@faulty("drift", ROW_OPS[:4], grade="strict")
+@faulty("drift", BASIC_OPS[:4], grade="strict")
 class RunningSum(Careful):
     def add(self, terms):
         return sequential(terms)
@@ -553,7 +553,7 @@ class SpanOverflows(Careful):
     gaps = Textbook.gaps
 
 
-@faulty("flushed", ROW_OPS, grade="strict")
+@faulty("flushed", BASIC_OPS, grade="strict")
 class FlushesSubnormals(Careful):
     def exp(self, gaps):
         weights = np.exp(gaps)

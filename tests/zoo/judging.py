@@ -19,11 +19,13 @@ from logitcheck.checks.local import LocalSession
 from logitcheck.checks.sources import source_of
 from logitcheck.harness import ports
 from logitcheck.model.messages import Reply
-from logitcheck.model.operations import FEATURES
+from logitcheck.model.operations import BASIC_OPS, LOSS_SETTINGS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.runs import Run
 from logitcheck.reports import json_report, terminal
 from logitcheck.vectors.strategies import scenes
+
+from .training import Training
 
 
 class DirectSession(LocalSession):
@@ -37,8 +39,20 @@ class DirectSession(LocalSession):
 
 
 @cache
-def vectors(op=(), dtype=()):
-    return source_of(Run(op=op, dtype=dtype)).batches()
+def every_vector():
+    return source_of(Run()).batches()
+
+
+def vectors(member):
+    """Those of its operations and dtypes. For a training member, those that `Textbook` leaves."""
+    cases = (case for case in every_vector() if case.request.op in member.ops)
+    if issubclass(member, Training):
+        cases = (
+            c
+            for c in cases
+            if c.request.op not in BASIC_OPS or c.request.settings.keys() & LOSS_SETTINGS
+        )
+    return [case for case in cases if case.request.dtype.name in member.dtypes]
 
 
 class Enough(BaseException):
@@ -46,14 +60,15 @@ class Enough(BaseException):
 
 
 @cache
-def fuzzed(count, ops, order):
+def fuzzed(count, ops, features, order):
     """That many distinct cases that are sent at `stable`, drawn and solved once for all members."""
     cases, seen = [], set()
 
     @settings(max_examples=10**9, suppress_health_check=list(HealthCheck))
-    @given(scenes(DTYPE_NAMES, ops, FEATURES, order))
+    @given(scenes(DTYPE_NAMES, ops, features, order))
     def draw(scene):
-        cases.extend(each for each in fuzz.batches(scene, ops, seen) if not each.strict_only)
+        new = (each for each in fuzz.batches(scene, ops, seen) if not each.strict_only)
+        cases.extend(each for each in new if "validation" in features or not each.error)
         if len(cases) >= count:
             raise Enough
 
@@ -64,7 +79,7 @@ def fuzzed(count, ops, order):
 
 def judged(member, grade="stable", cases=None, **options):
     run = Run(grade=grade, **options)
-    cases, checker = cases or vectors(run.op, run.dtype), Checker(ports.command("zoo"), run, 0)
+    cases, checker = cases or vectors(member), Checker(ports.command("zoo"), run, 0)
     checker.open = lambda: DirectSession(member())
     results = [conclude(checker.check(lambda sender, result: sender.send(cases, result)), ())]
     report = json.loads(json_report.report(results))

@@ -6,7 +6,7 @@ import numpy as np
 
 from logitcheck.adapters.serving import Refusal
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import FEATURES, OPS, ROW_OPS, STEPS
+from logitcheck.model.operations import BASIC_OPS, FEATURES, LOSS_SETTINGS, STEPS
 from logitcheck.model.precision import DTYPE_NAMES
 
 FAULTY, SOUND = {}, {}
@@ -17,7 +17,7 @@ def name_of(member):
     return re.sub(r"(?<=.)(?=[A-Z])", "-", member.__name__).lower()
 
 
-def faulty(cause, ops=ROW_OPS, dtypes=WIDE, grade="stable"):
+def faulty(cause, ops=BASIC_OPS, dtypes=WIDE, grade="stable"):
     """It must fail in each of these operations and dtypes. `cause` is None if none is shown."""
 
     def register(member):
@@ -41,16 +41,18 @@ def wide(values):
 class Textbook:
     """Sound at `stable`. Each step takes rows along the last axis."""
 
-    ops, dtypes, fixed_order = OPS, DTYPE_NAMES, None
+    ops, dtypes, fixed_order = (*BASIC_OPS, "filter", "sample"), DTYPE_NAMES, None
+    features = tuple(each for each in FEATURES if each not in LOSS_SETTINGS)
 
     def hello(self):
-        return Hello(1, name_of(type(self)), self.ops, self.dtypes, FEATURES, self.fixed_order)
+        return Hello(1, name_of(type(self)), self.ops, self.dtypes, self.features, self.fixed_order)
 
     def answer(self, request):
         self.request, self.dtype, logits = request, request.dtype.numpy, request.array("logits")
         if code := next(self.errors(request, logits), None):
             raise Refusal(code, "")
         axis = self.axis(request)
+        self.share_steps()
         z = (np.moveaxis(logits, axis, -1) if logits.ndim > 1 else logits).astype(self.dtype, "C")
         result = getattr(self, request.op)(self.logits(z), self.temperature(request))
         if request.op == "sample":
@@ -61,6 +63,11 @@ class Textbook:
             if result.ndim > 1 and request.operation.result != "row"
             else result
         )
+
+    def share_steps(self):
+        """An operation asks for the same gaps and weights up to four times. Work them out once."""
+        for name in ("shift", "gaps", "exp", "total"):
+            setattr(self, name, _remembering(getattr(type(self), name).__get__(self)))
 
     def errors(self, request, z):
         if z.size == 0:
@@ -171,6 +178,18 @@ class Textbook:
     def sample(self, z, t):
         mass = np.cumsum(self.filter(z, t), dtype=np.float64)
         return np.searchsorted(mass, self.uniform(self.request["draws"]) * mass[-1], side="right")
+
+
+def _remembering(step):
+    done = {}
+
+    def remembered(*arrays):
+        key = tuple(map(id, arrays))
+        if key not in done:
+            done[key] = step(*arrays), arrays  # which keeps their ids from being reused
+        return done[key][0]
+
+    return remembered
 
 
 def ranks(z):

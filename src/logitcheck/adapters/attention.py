@@ -75,9 +75,12 @@ class Attention(Way):
     def _seats(self, rows: Floats, is_causal: bool) -> _Seats:
         count, n = rows.shape
         numbers = np.arange(count)
-        if is_causal or self.run.queries:  # the query that sees just the unmasked logits
-            last = n - 1 - (rows[:, ::-1] != -np.inf).argmax(axis=1) * is_causal
-            return _Seats(numbers, last, numbers * 0, n)
+        if is_causal:  # the query that sees just the unmasked logits
+            return _Seats(
+                numbers, n - 1 - (rows[:, ::-1] != -np.inf).argmax(axis=1), numbers * 0, n
+            )
+        if self.run.queries:  # not the last, which is right under a causal mask too
+            return _Seats(numbers, (n // 3 + numbers) % n, numbers * 0, n)
         if np.isnan(rows).any():  # another query would multiply it by 0, which gives NaN
             return _Seats(numbers, numbers * 0, numbers * 0, 1)
         together = min(max(count // 2, 2), count, self._width)

@@ -278,6 +278,8 @@ class Probing:
             *self._ranks
         ]
         right = [rank for rank, each in outcomes.items() if each.kind == "right"]
+        if self._run.fixed_reduction and outcomes[2].kind == "wrong":  # a fault in that reduction
+            right = []
         has_axis = "axis" in self._signature.parameters and "axis_arg" not in self._assumed
         has_axis &= self._run.axis_arg != "none"
         if has_axis:  # then a wrong answer is a fault, and a case of any rank can need that rank

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from logitcheck.model.requests import Request
 
 # An array with a value for each candidate, or a value for each row, in some arithmetic.
 Real = Any
+# A factor multiplies the whole row. A share is the factor of a mean or a sum.
+Role = Literal["factor", "share"] | None
 
 
 class Quantities(Protocol):
@@ -39,7 +41,7 @@ class Quantities(Protocol):
     def tanh(self) -> Real:
         """Of z_i over the soft cap."""
 
-    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Real: ...
+    def constant(self, number: Fraction | float, role: Role = None) -> Real: ...
 
     def given(self, name: str) -> Real:
         """An array among the settings. An index is 1 for its candidate, and 0 for the others."""

@@ -1,7 +1,8 @@
 """BND-12: a bound from the formula itself, by one rule for a product and one for a sum."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any
@@ -11,7 +12,7 @@ import numpy as np
 from logitcheck.model.arrays import Floats
 from logitcheck.model.requests import Request
 
-from .bounds import Bounds, Quantities, Real
+from .bounds import Bounds, Quantities, Real, Role
 from .formula import Formula
 from .reductions import as_float
 
@@ -29,7 +30,7 @@ def gradient(pulled: Value, stored: Stored = lambda row: row.surprise) -> Formul
 
     def value(row: Quantities) -> Real:
         t = row.request["temperature"]
-        return pulled(row) if t == 1 else pulled(row) * row.constant(1 / Fraction(t))
+        return pulled(row) if t == 1 else pulled(row) * row.constant(1 / Fraction(t), "factor")
 
     return composed(value, stored)
 
@@ -47,8 +48,16 @@ def factors(request: Request) -> list[Any]:
     """What multiplies a whole row, in whatever order an implementation likes."""
     found: list[Any] = [as_float(request.shares.loss)] if request.shares else []
     if request.operation.forward:
-        found += [1 / request["temperature"], np.abs(request.rows("upstream")).max(axis=1)[:, None]]
+        found += [1 / request["temperature"], _largest(request.rows("upstream"))]
     return found
+
+
+def _largest(values: Floats) -> Any:
+    return np.abs(values).max(axis=1, keepdims=True)
+
+
+def _below_1(factor: Any) -> Any:
+    return np.where(factor == 0, 1, np.minimum(factor, 1))
 
 
 @dataclass(frozen=True)
@@ -59,23 +68,24 @@ class _Rough:
     value: Real
     size: Real
     error: Real
+    shrunk: Any = 1.0  # the product of the factors below 1 that it has been multiplied by
 
     def __neg__(self) -> "_Rough":
-        return _Rough(self.row, -self.value, self.size, self.error)
+        return replace(self, value=-self.value)
 
     def __add__(self, other: "_Rough") -> "_Rough":
-        size = self.size + other.size
+        size, shrunk = self.size + other.size, np.maximum(self.shrunk, other.shrunk)
         error = self.error + other.error + size * self.row.b.u
-        return _Rough(self.row, self.value + other.value, size, error)
+        return _Rough(self.row, self.value + other.value, size, error, shrunk)
 
     def __sub__(self, other: "_Rough") -> "_Rough":
         return self + -other
 
     def __mul__(self, other: "_Rough") -> "_Rough":
-        size = self.size * other.size
+        size, shrunk = self.size * other.size, self.shrunk * other.shrunk
         error = self.error * (other.size + other.error) + other.error * self.size
-        error = error + size * self.row.b.u + self.row.underflow(size)
-        return _Rough(self.row, self.value * other.value, size, error)
+        error = error + size * self.row.b.u + self.row.underflow(size, shrunk)
+        return _Rough(self.row, self.value * other.value, size, error, shrunk)
 
 
 class _RoughRow:
@@ -84,18 +94,18 @@ class _RoughRow:
     def __init__(self, b: Bounds, stored: Real | None) -> None:
         self.b, self._row, self.request, self._stored = b, b.row, b.row.request, stored
         self._slips = iter(b.other_slips)
-        # A small factor may come first, and then more underflows than the formula's order shows.
-        shrink: Floats = np.ones(1)
-        for each in factors(self.request):
-            shrink = shrink * np.where(each == 0, 1, np.minimum(each, 1))
-        self._floor = b.row.of_rows(b.floor / np.maximum(shrink, 2.0**-800))
+        self._shrunk = np.maximum(math.prod(map(_below_1, factors(self.request))), 2.0**-800)
 
-    def _of(self, value: Real, relative: Any = 0.0, absolute: Real = 0.0) -> _Rough:
+    def _of(
+        self, value: Real, relative: Any = 0.0, absolute: Real = 0.0, shrunk: Any = 1.0
+    ) -> _Rough:
         size = abs(value)
-        return _Rough(self, value, size, size * relative + absolute)
+        return _Rough(self, value, size, size * relative + absolute, shrunk)
 
-    def underflow(self, size: Real) -> Real:
-        return self._row.least(size * 2, self._floor)
+    def underflow(self, size: Real, shrunk: Any = 1.0) -> Real:
+        """Code may apply the factors that are still to come first, and then more underflows."""
+        floor = self.b.floor * np.maximum(shrunk / self._shrunk, 1)
+        return self._row.least(size * 2, self._row.of_rows(floor))
 
     @cached_property
     def p(self) -> _Rough:
@@ -121,14 +131,15 @@ class _RoughRow:
     def tanh(self) -> _Rough:
         return self._of(self._row.tanh, 8 * self.b.u, 4 * self.b.acc)
 
-    def constant(self, number: Fraction | float, *, is_share: bool = False) -> _Rough:
+    def constant(self, number: Fraction | float, role: Role = None) -> _Rough:
         """A share also pays for the sums over the rows: that of the losses, and its own divisor."""
-        value = self._row.constant(number)
-        relative = 2 * self.b.u + 2 * self.b.across * is_share
-        return self._of(value, relative, self.underflow(value))
+        value, shrunk = self._row.constant(number), _below_1(as_float(number)) if role else 1.0
+        relative = 2 * self.b.u + (2 * self.b.across if role == "share" else 0)
+        return self._of(value, relative, self.underflow(value, shrunk), shrunk)
 
     def given(self, name: str) -> _Rough:
-        return self._of(self._row.given(name))
+        shrunk = _below_1(_largest(self.request.rows(name))) if name == "upstream" else 1.0
+        return self._of(self._row.given(name), shrunk=shrunk)
 
     def log(self, name: str) -> _Rough:
         return self._of(self._row.log(name), 4 * self.b.u)
@@ -137,7 +148,7 @@ class _RoughRow:
         row = self._row
         total, terms = row.every(values.value), row.every(values.size)
         error = self._summing(values.size, terms, abs(total), next(self._slips, 0.0))
-        return self._of(total, self.b.u, row.every(values.error) + error)
+        return self._of(total, self.b.u, row.every(values.error) + error, values.shrunk)
 
     def _summing(self, sizes: Real, terms: Real, total: Real, slip: Any) -> Real:
         b, row = self.b, self._row

@@ -12,7 +12,7 @@ from logitcheck.model.operations import SETTINGS
 from logitcheck.model.requests import Request
 
 from . import pairs
-from .bounds import Real, divides_exactly
+from .bounds import Real, Role, divides_exactly
 from .formula import Formula, is_composed
 from .pairs import Pair
 from .reductions import as_float
@@ -83,7 +83,7 @@ class PlainRows:
     def is_peak(self) -> Real:
         return self.unmasked((self.uncapped == self.uncapped[self.top][:, None]).astype(float))
 
-    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Real:
+    def constant(self, number: Fraction | float, role: Role = None) -> Real:
         return np.float64(as_float(number))
 
     def of_rows(self, values: Floats) -> Real:
@@ -205,7 +205,7 @@ class _Pairs:
     def surprise(self) -> Pair:
         return self.distance + self.log_total
 
-    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Pair:
+    def constant(self, number: Fraction | float, role: Role = None) -> Pair:
         high = as_float(number)
         low = float(number - Fraction(high)) if high < math.inf else 0.0
         return Pair(np.asarray(high), np.asarray(low))

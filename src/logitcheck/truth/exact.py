@@ -13,7 +13,7 @@ from logitcheck.model.arrays import Floats, Indexes
 from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
 
-from .bounds import Bounds, Real, of_total, probability_range
+from .bounds import Bounds, Real, Role, of_total, probability_range
 from .formula import widened
 from .lanes import slips
 from .operations import FORMULAS
@@ -89,7 +89,7 @@ class ExactRow:
     def reach(self) -> Real:
         return (abs(self._logits) / self.temperature + abs(self.level)) * (1 - self.is_peak)
 
-    def constant(self, number: Fraction | float, *, is_share: bool = False) -> Real:
+    def constant(self, number: Fraction | float, role: Role = None) -> Real:
         numerator, denominator = number.as_integer_ratio()
         return arb(numerator) / denominator
 

@@ -1,5 +1,6 @@
 """Read vector files, and validate those whose content has not passed before."""
 
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -20,20 +21,26 @@ def load(paths: Iterable[Path] = ()) -> list[Stored]:
     texts = {file: read_text(file) for file in find(paths or [VECTORS])}
     if not paths and (lost := [n for n in listed(sums) if VECTORS / n not in texts]):
         raise CannotCheck(f"the bundled vectors lack {lost[0]}; install logitcheck again")
-    if new := {file: text for file, text in texts.items() if digest(text) not in sums}:
+    others = {file: text for file, text in texts.items() if digest(text) not in sums}
+    if others:
         passed = cache("validated", digest(sums)[:16])  # other bounds come with other sums
-        new = {file: text for file, text in new.items() if not (passed / digest(text)).exists()}
-    if new:
-        from .validation import require_valid
+        if new := {
+            file: text for file, text in others.items() if not (passed / digest(text)).exists()
+        }:
+            from .validation import require_valid
 
-        require_valid(new)
-        for text in new.values():
-            (passed / digest(text)).touch()
-    files = {file: decode(text) for file, text in texts.items()}
-    for file in (file for file, text in texts.items() if digest(text) not in sums):
-        files[file] = list(map(_graded, files[file]))
+            require_valid(new)
+            for text in new.values():
+                (passed / digest(text)).touch()
+    files = {
+        file: list(map(_graded, decode(text))) if file in others else _bundled(text)
+        for file, text in texts.items()
+    }
     require_unique(files)
     return [case for cases in files.values() for case in cases]
+
+
+_bundled = functools.cache(decode)  # a test suite may call `check` hundreds of times
 
 
 def _graded(case: Stored) -> Stored:

@@ -36,7 +36,7 @@ def labelled(request: Request) -> Flags:
 
 def shared(row: Quantities, values: Real, term: str = "loss") -> Real:
     shares = row.request.shares
-    return values * row.constant(getattr(shares, term), is_share=True) if shares else values
+    return values * row.constant(getattr(shares, term), "share") if shares else values
 
 
 def loss(row: Quantities) -> Real:

@@ -8,7 +8,7 @@ from typing import Any
 from logitcheck.model.operations import OPERATIONS, ROW_OPS
 from logitcheck.model.precision import Dtype
 
-from .family import Generator, Row, Rows, family, is_wide, long_row
+from .family import Generator, Row, Rows, cycle, family, is_wide, long_row
 from .training import BACKWARD, SOFT, TEN, dressed, spikes
 
 _WEIGHT = [0.5, 2, 1.25, 3, 0.25]
@@ -105,6 +105,9 @@ def smoothed(op: str, dtype: Dtype) -> Rows:
         some = {"target": (3, -100, 1), "ignore_index": -100, "label_smoothing": 0.5}
         yield _matrix(op, f"one-ignored-{reduction}", reduction=reduction, **some)
     yield _matrix(op, "weighted", "CE-4", weight=_WEIGHT, label_smoothing=0.5, reduction="mean")
+    yield dressed(
+        op, "light-target", [1, 0], "CE-4", target=0, weight=[0.125, 4], label_smoothing=0.5
+    )
     for n in (130, 32_000) if op not in SOFT or is_wide(dtype) else ():
         # The halves differ, so that smoothing over one shard or one block shows.
         row = long_row(n, -12, (slice(n // 2), -40), (3, 2), (-1, 1))
@@ -120,8 +123,10 @@ def reduced(op: str, dtype: Dtype) -> Rows:
         yield dressed(op, f"alone-{reduction}", TEN[:5], reduction=reduction, of_all=1)
     yield dressed(op, "2x2x2-mean", TEN[:8], shape=(2, 2, 2), reduction="mean", of_all=-2)
     rows = 1025  # past a block of rows, and where a sum in 16 bits has gone astray
-    many = long_row(2 * rows, 0, (slice(1, None, 2), 1), (-2, 0.5), (-1, 64))
-    same = {"target": [0] * rows, "probabilities": long_row(2 * rows, 0.5), "of_all": 64}
+    many = long_row(
+        2 * rows, 0, (slice(1, None, 2), -1), (0, 0.5), (1, 2048), (-2, 0.5), (-1, 1024)
+    )
+    same = {"target": [0] * rows, "probabilities": cycle(2 * rows, 0.25, 0.75), "of_all": 64}
     yield dressed(op, f"{rows}-rows", many, shape=(rows, 2), reduction="mean", **same)
     if dtype.name == "float32":
         yield dressed(op, "along-0-mean", TEN, shape=(2, 5), axis=0, reduction="mean")
@@ -157,7 +162,7 @@ def z_loss(op: str, dtype: Dtype) -> Rows:
 )
 def capped(op: str, dtype: Dtype) -> Rows:
     yield dressed(op, "mask-beside-minus-100", [-100, -100, -100, -inf], target=0, softcap=30)
-    yield dressed(op, "mask-beside-minus-1", [-1, -inf, -1.5], softcap=1)
+    yield dressed(op, "128-masks", long_row(130, -inf, (0, 0), (-1, 0.25)), softcap=1)
     yield dressed(op, "usual", [25, 40, -12, 38], target=1, softcap=30)
     yield dressed(op, "saturated", [1000, -1000, 0.5], target=2, softcap=2)
     for n in (3, 130, 4100) if op not in SOFT else (3,):  # padding would weigh as much as these
@@ -167,7 +172,14 @@ def capped(op: str, dtype: Dtype) -> Rows:
         yield dressed(op, "65537", spikes(65537, 2), target=65536, softcap=12)
     every = {"weight": _WEIGHT, "label_smoothing": 0.25, "z_loss": 0.125, "softcap": 1.5}
     for name in ("label_smoothing", "z_loss", "weight") if op not in SOFT else ():
-        yield dressed(op, f"with-{name}", TEN[:5], softcap=1.5, **{name: every[name]})
+        yield dressed(
+            op,
+            f"with-{name}",
+            [0.5, 12, -1, 1.25, -8],
+            target=0,
+            softcap=1.5,
+            **{name: every[name]},
+        )
     for reduction in _reductions(op, dtype):
         some = {"target": (3, -100, 1), "ignore_index": -100, "reduction": reduction}
         yield _matrix(op, f"everything-{reduction}", **every | some)

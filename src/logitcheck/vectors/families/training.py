@@ -183,7 +183,7 @@ def upstreams(op: str, dtype: Dtype) -> Rows:
         }
         return dressed(op, name, TEN, shape=(2, 5), **given | more)
 
-    columns = _UPSTREAMS[:5]
+    columns = [1, -0.75, 0.25, 2, -1.25]
     yield scaled("ones", [1, 1])
     yield scaled("zeros", [0, 0])
     yield scaled("first-row-0", [0, 2], columns)

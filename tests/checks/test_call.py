@@ -42,7 +42,10 @@ def test_scipys_log_softmax_has_no_log1p():
 @pytest.mark.parametrize("op", ["cross_entropy", "entropy", "filter", "sample"])
 def test_the_reference_as_a_function(op):
     ran = reported("run", "--call", f"logitcheck:{op}", "--op", op, *WIDE, "--grade", "strict")
-    assert (ran.status, list(ran.port["skips"])) == (0, ["validation not declared"]), ran.out
+    assert (ran.status, set(ran.port["skips"]) - {"no gradient"}) == (
+        0,
+        {"validation not declared"},
+    ), ran.out
 
 
 def test_the_printed_command_is_the_last(here):
@@ -193,7 +196,7 @@ KEPT = "logitcheck.filter(x, masked=True, {})"
     [
         ("softmax(x)", "raise KeyError('always')", 2, "KeyError: 'always'"),
         ("softmax(x)", "return logitcheck.softmax(x).reshape(-1, 1)", 2, "returned shape (5, 1)"),
-        ("cross_entropy(x, y)", f"return {LOSS.format('x, y')}.mean()", 2, "returned shape ()"),
+        ("cross_entropy(x, y)", f"return {LOSS.format('x, y')}.mean()", 2, "--reduction mean"),
         ("cross_entropy(labels, logits)", f"return {LOSS.format('logits, labels')}", 0, "target as labels, logits as logits"),
         ("cross_entropy(y_true, y_pred, from_logits=False)", f"return from_logits and {LOSS.format('y_pred, y_true')}", 0, "logits as y_pred"),
         ("cross_entropy(a, b)", f"return {LOSS.format('b, a')}", 2, "gave no answer"),
@@ -233,10 +236,10 @@ def test_a_parameter_can_be_named_and_the_report_says_how_it_was_called(here):
         ("fused_log_softmax", "log_softmax"), ("LogSoftmax.apply", "log_softmax"), ("soft_max", "softmax"),
         ("softmax_cross_entropy_with_logits", "cross_entropy"), ("softmax_from_logits", "softmax"),
         ("top_k_top_p_filtering", "filter"), ("filter_and_sample", "sample"), ("softmax_fwd", "softmax"),
-        ("sampled_softmax", None), ("softmax_backward", None), ("Softmax.backward", None),
+        ("sampled_softmax", None), ("softmax_backward", "softmax_backward"), ("softmax_grad", None), ("kl_div_loss", "kl_divergence"), ("Softmax.backward", None),
         ("softmax_bwd_kernel", None), ("logsumexp_grad", None), ("gumbel_softmax", None),
         ("binary_cross_entropy", None), ("softmax_loss", None), ("log_of_softmax", None),
-        ("upsample", None), ("softmax_via_logsumexp", None), ("soft_cross_entropy", None),
+        ("upsample", None), ("softmax_via_logsumexp", None), ("soft_cross_entropy", "soft_cross_entropy"), ("soft_entropy", None),
     ],
 )  # fmt: skip
 def test_a_name_is_taken_for_an_operation_only_if_it_leaves_no_doubt(name, op):

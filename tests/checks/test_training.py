@@ -161,6 +161,9 @@ def test_own_logits_with_ignored_labels_and_a_gradient(here):
     assert (ran.status, ran.port["passed"]) == (0, 18)
     own = {"op": "cross_entropy", "logits": "batch.npz", "reduction": "mean", "ignore_index": -100}
     assert Gate(mean, **own).check_whole().totals["passed"] == 6
+    wrong = Gate(mean_of_all_rows, **own).check_whole()
+    assert (wrong.exit_status, wrong.failures) == (1, [])
+    assert wrong.problems[0].startswith("CE-6: the mean of 6 rows")
     assert Gate(lambda z, y: mean(z, y) * 1.001, **own).check_whole().totals["failed"] == 4
 
 
@@ -213,25 +216,42 @@ def test_attention_is_checked_with_its_scale_and_its_masks():
         [],
         ["--select softmax/temperature*"],
     )
-    assert attending(bshd, "bhsd").exit_status == 1
+    assert "attention='bshd'" in checked(bshd, "softmax", ["*/ordinary/*"], attention="bhsd").settle
+
+
+def peak_before_the_mask(q, k, v, mask=None):
+    scores = q.astype(np.float64) @ k.swapaxes(-1, -2) / 4
+    weights = np.exp(scores - scores.max(axis=-1, keepdims=True)) * (True if mask is None else mask)
+    return weights / weights.sum(axis=-1, keepdims=True) @ v
+
+
+def part_of_the_mask(where):
+    return lambda q, k, v, mask=None: attention(q, k, v, mask if mask is None else mask[where(q)])
 
 
 @pytest.mark.parametrize(
-    ("function", "families"),
+    ("function", "family"),
     [
-        (lambda q, k, v, causal: attention(q, k, v, causal=causal, shift=1), {"causal", "masks"}),
+        (lambda q, k, v, causal: attention(q, k, v, causal=causal, shift=1), "causal/3-of-5"),
+        (lambda q, k, v, causal: attention(q, k, v, causal=causal, leak=-1e9), "causal/beside*"),
+        (lambda q, k, v, mask=None: attention(q, k, v, mask, leak=-1e9), "masks/*"),
+        (peak_before_the_mask, "masks/first"),
+        (part_of_the_mask(lambda q: np.s_[:, :1]), "masks/*"),
+        (part_of_the_mask(lambda q: np.s_[:, :, np.arange(q.shape[2]) % 64]), "masks/*"),
         (
-            lambda q, k, v, mask=None: attention(q, k, v, mask, leak=-1e9),
-            {"masks", "undefined-rows"},
+            lambda q, k, v, bias=None: attention(q, k, v, bias if bias is None else bias > -np.inf),
+            "ordinary/*",
         ),
-        (lambda q, k, v, scale=None: attention(q, k, v), {"temperature"}),
-        (lambda q, k, v: attention(q, k, v, block=4096), {"long-paths", "views"}),
-        (lambda q, k, v: attention(q, k[:1], v), {"ranks", "views", "undefined-rows"}),
-        (lambda q, k, v: attention(q, k[:, :1], v), {"ordinary", "long-paths", "views"}),
+        (lambda q, k, v, scale=None: attention(q, k, v), "temperature/at-3"),
+        (lambda q, k, v: attention(q, k, v, block=4096), "long-paths/scattered*"),
+        (lambda q, k, v: attention(q[:1], k, v), "ranks/*"),
+        (lambda q, k, v: attention(q, k[:1], v), "ranks/*"),
+        (lambda q, k, v: attention(q, k, v[:1]), "ranks/*"),
+        (lambda q, k, v: attention(q, k[:, :1], v), "ordinary/*"),
     ],
 )
-def test_a_fault_of_attention_shows(function, families):
-    assert failed(attending(function)) == families
+def test_a_fault_of_attention_shows(function, family):
+    assert checked(function, "softmax", [f"softmax/{family}/*"], attention="bhsd").exit_status == 1
 
 
 def square(q, k, v):
@@ -250,6 +270,7 @@ def wide_heads(q, k, v):
         (lambda q, k, v, mask: attention(q, k, v, ~mask), {"mask": "drop"}),
         (lambda q, k, v, mask: attention(q, k, v, mask > -np.inf), {"mask": "add"}),
         (lambda q, k, v: attention(q, k, v, causal=True), {"queries": "causal"}),
+        (lambda q, k, v: attention(q[:, :, :1], k, v), {"queries": "one"}),
         (square, {"queries": "square"}),
         (wide_heads, {}),
     ],

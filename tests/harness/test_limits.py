@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from running import logitcheck, member, reported, small
 from zoo import FAULTY, SOUND
-from zoo.judging import judged, vectors
+from zoo.judging import every_vector, judged
 
 from logitcheck import check
 from logitcheck.model.arrays import expand
@@ -31,7 +31,9 @@ def test_limits_in_a_hello_and_as_options_are_the_same(here):
 
 
 def test_padding_keeps_the_answer_of_nearly_every_short_case():
-    short = [c for c in vectors() if 0 < c.request.size < 8 and c.request.dtype.name == "float32"]
+    short = [
+        c for c in every_vector() if 0 < c.request.size < 8 and c.request.dtype.name == "float32"
+    ]
     longer = [padded(case, 8, may_mask=True) for case in short]
     assert {case.error for case, each in zip(short, longer, strict=True) if not each} <= {"non_finite_logit"}  # fmt: skip
     for case, each in zip(short, longer, strict=True):

@@ -57,15 +57,15 @@ def test_the_manuals_perplexity(extend, here):
 
 WEIGHTED = """
 @quiet
-def weighted(logits, weight, *, temperature=1.0, axis=-1, masked=False):
+def weighted(logits, gain, *, temperature=1.0, axis=-1, masked=False):
     p = softmax(np.float64(logits), temperature=temperature, axis=axis, masked=masked)
-    return p * weight
+    return p * gain
 """
 WEIGHTED_FORMULA = """
 from logitcheck.truth.formula import Formula
 FORMULA = Formula(
-    value=lambda row: row.p * row.given("weight"),
-    bound=lambda b, size: b.probability(b.row.p) * abs(b.row.given("weight")) + b.stored(size),
+    value=lambda row: row.p * row.given("gain"),
+    bound=lambda b, size: b.probability(b.row.p) * abs(b.row.given("gain")) + b.stored(size),
 )
 """
 WEIGHTED_CHECKS = """
@@ -73,25 +73,25 @@ import numpy as np, pytest, logitcheck
 from logitcheck.model.requests import Request
 from logitcheck.truth.oracle import expect
 
-# Equal logits are not interchangeable once their weights differ.
-stored = expect(Request("weighted", "float64", [0, 0, 0, 0], weight=[1, -2, 1, 8]))
+# Equal logits are not interchangeable once their gains differ.
+stored = expect(Request("weighted", "float64", [0, 0, 0, 0], gain=[1, -2, 1, 8]))
 assert stored.result.tolist() == [0.25, -0.5, 0.25, 2]
-z, weight = np.random.default_rng(0).integers(-3, 4, (2, 40, 3)).astype(float)
-got = logitcheck.weighted(z, weight, axis=0)
-logitcheck.assert_conforms("weighted", z, got, weight=weight, axis=0, grade="strict")
+z, gain = np.random.default_rng(0).integers(-3, 4, (2, 40, 3)).astype(float)
+got = logitcheck.weighted(z, gain, axis=0)
+logitcheck.assert_conforms("weighted", z, got, gain=gain, axis=0, grade="strict")
 with pytest.raises(AssertionError, match="3 of 3 rows"):
-    logitcheck.assert_conforms("weighted", z, got, weight=weight[::-1], axis=0)
+    logitcheck.assert_conforms("weighted", z, got, gain=gain[::-1], axis=0)
 """
 
 
 def test_an_operation_with_a_second_array(extend, tmp_path):
     run = extend(
         "weighted",
-        '    Operation("weighted", "W-1", "candidate", ("axis", "weight")),\n',
+        '    Operation("weighted", "W-1", "candidate", ("axis", "gain")),\n',
         WEIGHTED,
         WEIGHTED_FORMULA,
-        "### W-1: weighted is p times the weight\n\n",
-        '    Setting("weight", float, per="candidate", usual=-0.3, in_dtype=True),\n',
+        "### W-1: weighted is p times the gain\n\n",
+        '    Setting("gain", float, per="candidate", usual=-0.3, in_dtype=True),\n',
     )
     chosen = [f"--select=weighted/{family}/*" for family in ("axis", "ordinary", "masks")]
     ran = run("run", "python", "--call", "logitcheck:weighted", *chosen)

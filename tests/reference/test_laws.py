@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from logitcheck import cross_entropy, entropy, log_softmax, logsumexp, softmax
 from logitcheck.model.operations import BASIC_OPS
-from logitcheck.reference import operations
+from logitcheck.reference import losses, operations
 
 any_rows = st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=30)
 any_temperatures = st.floats(min_value=0, exclude_min=True, allow_infinity=False)
@@ -99,8 +99,9 @@ def steps_per_logit(compute, n):
 
 @pytest.mark.parametrize("op", BASIC_OPS)
 def test_law_8_the_work_for_each_logit_does_not_grow_with_the_row(op, monkeypatch):
-    monkeypatch.setattr(operations, "floats", np.asarray)  # it would refuse these numbers
-    compute = partial(getattr(operations, op), **{"target": 0} if op == "cross_entropy" else {})
+    home = losses if op == "cross_entropy" else operations
+    monkeypatch.setattr(home, "floats", np.asarray)  # it would refuse these numbers
+    compute = partial(getattr(home, op), **{"target": 0} if op == "cross_entropy" else {})
     assert 4 < steps_per_logit(compute, 4096) <= steps_per_logit(compute, 64) * 1.02
 
 

@@ -31,7 +31,7 @@ def test_strict_lies_inside_stable_and_holds_the_result():
         for each in case.expect.outcomes or [case.expect] * bool(case.expect.stable):
             ends = each.stable.low, each.strict.low, each.result, each.strict.high, each.stable.high
             ends = np.array(list(map(expand, ends)))
-            assert (ends[:-1] <= ends[1:]).all(), case.id
+            assert (ends[:-1] <= ends[1:]).all() or np.isnan(ends).all(), case.id  # CE-6
 
 
 @pytest.mark.parametrize("name", ["vectors", "wire", "report"])

@@ -20,7 +20,7 @@ def test_a_sound_function_passes_and_only_what_it_has_no_parameter_for_is_skippe
     result = checked(SOUND[name])
     assert result.exit_status == 0
     reasons = {each for each in result.skips if not each.startswith(("no temp", "validation"))}
-    assert reasons == {"strict only", "the function takes no axis"}
+    assert reasons == {"strict only", "no gradient", "the function takes no axis"}
 
 
 @pytest.mark.parametrize("name", FAULTY)

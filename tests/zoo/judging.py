@@ -43,16 +43,16 @@ def every_vector():
     return source_of(Run()).batches()
 
 
-def vectors(member):
+def vectors(member, run):
     """Those of its operations and dtypes. For a training member, those that `Textbook` leaves."""
-    cases = (case for case in every_vector() if case.request.op in member.ops)
+    cases = (case for case in every_vector() if case.request.op in (run.op or member.ops))
     if issubclass(member, Training):
         cases = (
             c
             for c in cases
             if c.request.op not in BASIC_OPS or c.request.settings.keys() & LOSS_SETTINGS
         )
-    return [case for case in cases if case.request.dtype.name in member.dtypes]
+    return [case for case in cases if case.request.dtype.name in (run.dtype or member.dtypes)]
 
 
 class Enough(BaseException):
@@ -79,7 +79,10 @@ def fuzzed(count, ops, features, order):
 
 def judged(member, grade="stable", cases=None, **options):
     run = Run(grade=grade, **options)
-    cases, checker = cases or vectors(member), Checker(ports.command("zoo"), run, 0)
+    cases, checker = (
+        cases or vectors(member, run),
+        Checker(ports.command("zoo"), run, 0),
+    )
     checker.open = lambda: DirectSession(member())
     results = [conclude(checker.check(lambda sender, result: sender.send(cases, result)), ())]
     report = json.loads(json_report.report(results))

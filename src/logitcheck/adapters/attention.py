@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from logitcheck import reference
-from logitcheck.model.arrays import Flags, Floats, Indexes
+from logitcheck.model.arrays import Floats, Indexes
 from logitcheck.model.messages import MISSHAPEN
 from logitcheck.model.requests import Request
+from logitcheck.truth.bounds import divides_exactly
 
 from .gradients import differentiated
 from .layouts import View, laid_out
@@ -26,16 +27,24 @@ from .ways import Way, numbers, shape_of
 HEAD_DIM = 16
 _ROOM = 2**22  # numbers in the keys or in the scores, if one head fits
 _LONGEST_SQUARE = 2200
+_PAST_A_TILE = 70  # queries
+_NO_ROOT = "with no scale parameter, the head dimension must be 16, 64 or 256, where 1/√d is exact"
+# Kernels may ask for the last axis to be contiguous.
+_UNUSUAL_VIEWS = ("strided", "broadcast", "upstream-broadcast")
 
 
 @dataclass(frozen=True)
 class _Seats:
-    """Where each row goes. Each array has a number for each row."""
+    """Where a row goes in each head. It moves with the head and the batch, so a lost offset shows.
+
+    The arrays broadcast to a line for each row and a column for each head.
+    """
 
     batch: Indexes
+    head: Indexes
     query: Indexes
-    dimension: Indexes  # in the first head; each further head has the next
-    queries: int
+    dimension: Indexes
+    shape: tuple[int, int, int]  # batches, heads and queries
 
 
 class Attention(Way):
@@ -47,83 +56,86 @@ class Attention(Way):
         names, rows = self.binding.names, request.rows()
         if request.shape and request["axis"] not in (-1, len(request.shape) - 1):
             return "attention has no axis"
-        if layout not in ("", "transposed", "sliced", "tracked", "causal"):
+        if layout in _UNUSUAL_VIEWS:
             return "attention gets no such view"
         if "scale" not in names and not self._scales_exactly(rows, request.dtype.largest / 2):
-            return "too large for the function's own scale"
+            has_root = divides_exactly(math.sqrt(self._width))
+            return "too large for the function's own scale" if has_root else _NO_ROOT
         is_causal = self._is_causal(rows, layout)
+        if layout == "causal" and not is_causal:
+            return "the function takes no causal mask"
         if "mask" not in names and np.isneginf(rows).any() and not (is_causal and _trail(rows)):
             return "the function takes no mask"
-        if (is_causal or self.run.queries) and rows.size * rows.shape[1] > _LONGEST_SQUARE**2:
+        if (is_causal or self.run.queries == "square") and rows.size * rows.shape[
+            1
+        ] > _LONGEST_SQUARE**2:
             return "too long to have a query for each key"
         return ""
 
     def _scales_exactly(self, rows: Floats, limit: float) -> bool:
         """Whether a query of √d, under the usual scale of 1/√d, gives the logits unrounded."""
         root = math.sqrt(self._width)
-        return (
-            math.frexp(root)[0] == 0.5
-            and not (np.abs(rows[np.isfinite(rows)]) > limit / root).any()
-        )
+        return divides_exactly(root) and _largest(rows) <= limit / root
 
     def _is_causal(self, rows: Floats, layout: str) -> bool:
         names = self.binding.names
         is_needed = "mask" not in names and np.isneginf(rows).any()
-        wanted = "causal" in names and (layout == "causal" or is_needed) and _trail(rows)
-        return bool(wanted) or self.run.queries == "causal"
+        is_wanted = "causal" in names and (layout == "causal" or is_needed) and _trail(rows)
+        return bool(is_wanted and self.run.queries != "one") or self.run.queries == "causal"
 
-    def _seats(self, rows: Floats, is_causal: bool) -> _Seats:
-        count, n = rows.shape
-        numbers = np.arange(count)
-        if is_causal:  # the query that sees just the unmasked logits
-            return _Seats(
-                numbers, n - 1 - (rows[:, ::-1] != -np.inf).argmax(axis=1), numbers * 0, n
-            )
-        if self.run.queries:  # not the last, which is right under a causal mask too
-            return _Seats(numbers, (n // 3 + numbers) % n, numbers * 0, n)
-        if np.isnan(rows).any():  # another query would multiply it by 0, which gives NaN
-            return _Seats(numbers, numbers * 0, numbers * 0, 1)
-        together = min(max(count // 2, 2), count, self._width)
-        spacing = 67 if count > 4 and count * n < 1000 else 1  # so that there are several tiles
-        batch, place = np.divmod(numbers, together)
-        return _Seats(batch, place * spacing, place, (together - 1) * spacing + 1)
+    def _seats(self, request: Request, is_causal: bool) -> _Seats:
+        rows, kind = request.rows(), self.run.queries
+        (count, n), is_gradient = rows.shape, request.op != self.op
+        # Another row's query would multiply a NaN by 0, so a row with no result sits alone.
+        is_alone = is_causal or kind or not (rows.max(axis=1) > -np.inf).all()
+        together = 1 if is_alone else min(max(count // 2, 2), count, self._width)
+        queries, first, step = max(together, 2), 0, 1
+        if is_causal or kind:  # not the last query, which is right under a causal mask too
+            queries, first = (1, 0) if kind == "one" else (n, n // 3)
+        elif rows.size <= 1000 and (count > 1 or is_gradient or request["masked"]):
+            queries, first, step = _PAST_A_TILE, 35, 33
+        batch, place = np.divmod(np.arange(count)[:, None], together)
+        batches = int(batch.max()) + 1
+        most = max(_ROOM // (batches * n * max(self._width, queries)), 1)
+        head = np.arange(min(2 if is_gradient else max(-(-n // self._width), 2), most))
+        turn = place + head + batch
+        query = (first + step * turn) % queries
+        if is_causal:  # the one that sees just the unmasked logits
+            query[:] = n - 1 - (rows[:, ::-1] != -np.inf).argmax(axis=1)[:, None]
+        return _Seats(batch, head, query, turn % self._width, (batches, len(head), queries))
 
     def answer(self, request: Request, layout: str) -> Noted:
         rows, width, is_gradient = request.rows(), self._width, request.op != self.op
-        is_causal, n = self._is_causal(rows, layout), rows.shape[1]
-        seats = self._seats(rows, is_causal)
-        batches = int(seats.batch.max()) + 1
-        most = max(_ROOM // (batches * n * max(width, seats.queries)), 1)
-        heads = min(2 if is_gradient else -(-n // width), most)
-        batch, query, head = seats.batch[:, None], seats.query[:, None], np.arange(heads)
-        dimension = (seats.dimension[:, None] + head) % width
+        is_causal, (count, n) = self._is_causal(rows, layout), rows.shape
+        seats, given = self._seats(request, is_causal), self._settings(request, is_causal)
+        batch, head, query, dimension = seats.batch, seats.head, seats.query, seats.dimension
+        keys, bias = self._keys_and_bias(request, is_causal)
 
-        given = self._settings(request, rows, is_causal)
-        q, (k, v) = (
-            np.zeros((batches, heads, seats.queries, width)),
-            np.zeros((2, batches, heads, n, width)),
-        )
+        q, upstream = np.zeros((2, *seats.shape, width))
+        k, v = np.zeros((2, *seats.shape[:2], n, width))
         q[batch, head, query, dimension] = 1 if "scale" in given else math.sqrt(width)
-        masks = np.isneginf(rows)
-        peaks = np.nan_to_num(rows.max(axis=1, keepdims=True), nan=0, neginf=0)
-        k[batch, head, :, dimension] = np.where(masks, peaks, rows)[:, None]  # so a leak shows
-        columns, upstream = _columns(rows, heads * width), np.zeros_like(q)
+        k[batch, head, :, dimension] = keys[:, None]
+        columns = _columns(rows, len(head) * width)
+        place, owner = np.divmod(np.arange(len(columns)), len(head))
         if is_gradient:
             v[batch, head, :, dimension] = request.rows("upstream")[:, None]
-            upstream[batch, head, query, dimension] = head == heads - 1
+            upstream[batch, head, query, dimension] = 1
         else:
-            own, place = np.divmod(np.arange(len(columns)), width)
-            v[:, own, columns, place] = 1
+            v[batch, owner, columns, (place + batch) % width] = 1
 
         views = {
             name: self._view(each, layout)
             for name, each in {"query": q, "key": k, "value": v}.items()
         }
-        is_masked = masks.any() and not (is_causal and _trail(rows))
-        if "mask" in self.binding.names and (is_masked or self.binding.default("mask") is not None):
-            removed = np.zeros((*q.shape[:3], n), dtype=bool)
-            removed[batch, head, query] = masks[:, None] & is_masked
-            views["mask"] = laid_out(self._mask(removed), "", 0)
+        if "mask" in self.binding.names and (
+            bias.any() or self.binding.default("mask") is not None
+        ):
+            added = np.zeros((*seats.shape, n))
+            added[batch, head, query] = bias[:, None]
+            kinds = {"add": added, "keep": added == 0, "drop": added != 0}
+            views["mask"] = laid_out(
+                kinds[self.run.mask or ("add" if self._has_bias else "keep")], "", 0
+            )
         inputs = self.framework.of_inputs(views, request.dtype.name)
         given |= inputs.arrays
 
@@ -135,36 +147,53 @@ class Attention(Way):
             return result
 
         if is_gradient or layout == "tracked":
-            pulled = self._view(upstream, "") if is_gradient else None
-            result, changed = differentiated(self.framework, call, given["key"], pulled)
+            pulled = self._view(upstream, layout.removeprefix("upstream-")) if is_gradient else None
+            result, changed = differentiated(self.framework, call, given["key"], pulled, layout)
         else:
             result, changed = call(given["key"]), set()
-        output = self._swapped(numbers(result)).astype(np.float64)
+        output = self._swapped(numbers(result))
         if is_gradient:
-            answers = output[seats.batch, -1, :, dimension[:, -1]]
+            own = (np.arange(count) + n) % len(head)
+            answers = output[batch[:, 0], own, :, dimension[np.arange(count), own]]
         else:
-            read = output[seats.batch, :, seats.query].reshape(len(rows), -1)[:, : len(columns)]
-            answers = _completed(request, columns, read)
+            read = output[batch, owner, query[:, owner], (place + batch) % width]
+            answers = _completed(request, columns, read.astype(np.float64))
         return Noted(answers, " and ".join(sorted(changed | inputs.changed())))
 
-    def _settings(self, request: Request, rows: Floats, is_causal: bool) -> dict[str, Any]:
-        given = {
-            "scale": 1 / request["temperature"],
-            "causal": is_causal,
-            "dropout": 0.0,
-            "mask": None,
-        }
+    @property
+    def _has_bias(self) -> bool:
+        return "bias" in self.binding.names.get("mask", "") and self.run.mask in (None, "add")
+
+    def _keys_and_bias(self, request: Request, is_causal: bool) -> tuple[Floats, Floats]:
+        """The logits as keys, and what must then be added to the scores."""
+        rows, t = request.rows(), request["temperature"]
+        masks, is_ordinary = np.isneginf(rows), _largest(rows) <= 64 and 0.25 <= t <= 4
+        # A masked key lies above the rest, so that a leak or a maximum taken too soon shows.
+        above = 900 * t if is_ordinary and self._width <= 256 else 0
+        keys = np.where(
+            masks, np.fmax(rows.max(axis=1, keepdims=True), request.dtype.round(above)), rows
+        )
+        bias = np.where(masks & (not (is_causal and _trail(rows))), -np.inf, 0)
+        if (
+            self._has_bias
+            and is_ordinary
+            and divides_exactly(t)
+            and not is_causal
+            and request.op == self.op
+        ):
+            moved = np.isfinite(rows) & (np.abs(rows) >= 1) & (np.arange(rows.shape[1]) % 2 == 1)
+            keys[moved], bias[moved] = 0, rows[moved] / t
+        return keys, bias
+
+    def _settings(self, request: Request, is_causal: bool) -> dict[str, Any]:
+        given: dict[str, Any] = {"causal": is_causal, "dropout": 0.0, "mask": None}
         # On ordinary rows the function's default scale is checked, if it has one.
         has_own = "scale" not in self.binding.names or (
             self.binding.default("scale") is None
             and not request.is_on("temperature")
-            and self._scales_exactly(rows, 256)
+            and self._scales_exactly(request.rows(), 256)
         )
-        return given if not has_own else {name: given[name] for name in given.keys() - {"scale"}}
-
-    def _mask(self, removed: Flags) -> Any:
-        kind = self.run.mask or ("add" if "bias" in self.binding.names["mask"] else "keep")
-        return np.where(removed, -np.inf, 0) if kind == "add" else removed ^ (kind == "keep")
+        return given if has_own else given | {"scale": 1 / request["temperature"]}
 
     def _swapped(self, array: Any) -> Any:
         return array.swapaxes(1, 2) if self.run.attention == "bshd" else array
@@ -172,10 +201,16 @@ class Attention(Way):
     def _view(self, array: Floats, layout: str) -> View:
         """A transposed one lies in memory in the other order, as a projection's output does."""
         if layout != "transposed":
-            return laid_out(self._swapped(array), "sliced" * (layout == "sliced"), 3.0)
+            return laid_out(
+                self._swapped(array), "sliced" if layout in ("sliced", "strided") else "", 3.0
+            )
         stored = laid_out(self._swapped(array).swapaxes(1, 2), "", 0)
         (b, x, y, d), (by_b, by_x, by_y, by_d) = stored.shape, stored.strides
         return View(stored.buffer, (b, y, x, d), (by_b, by_y, by_x, by_d), 0)
+
+
+def _largest(rows: Floats) -> float:
+    return float(np.abs(rows[np.isfinite(rows)]).max(initial=0))
 
 
 def _trail(rows: Floats) -> bool:

@@ -91,7 +91,10 @@ def _operation_of(function: Function, name: str, run: Run) -> str:
     said, forwards = op_in_name(name), {OPERATIONS[op].forward or op for op in run.op}
     if len(forwards) != 1:
         if said is None:
-            raise CannotCheck(f"the name {name} does not tell the operation; give it with --op")
+            raise CannotCheck(
+                f"the name {name} does not tell the operation; give it with --op. For a function "
+                "of q, k and v, give --attention."
+            )
         return said
     (forward,) = forwards
     if forward in run.op or said == forward:

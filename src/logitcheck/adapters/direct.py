@@ -84,7 +84,9 @@ class Direct(Way):
             inputs = self.framework.of_inputs(views, request.dtype.name)
             given |= inputs.arrays
             if upstream or layout == "tracked":
-                result, changed = differentiated(self.framework, call, given["logits"], upstream)
+                result, changed = differentiated(
+                    self.framework, call, given["logits"], upstream, layout
+                )
             else:
                 result = call(given["logits"])
             changed |= inputs.changed()

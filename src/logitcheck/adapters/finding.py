@@ -29,6 +29,8 @@ _OTHERWISE = re.compile(
 def op_in_name(target: str) -> str | None:
     """What a function's name says that it computes, if it leaves no doubt."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", target.rpartition(":")[2]).lower()
+    if target.endswith(".backward"):  # it takes what its forward pass saved, not the logits
+        return None
     words = re.sub(r"kl_?div(?!ergence)", "kl_divergence", words)
     letters, said = words.replace("_", ""), set()
     for op in sorted(OPS, key=len, reverse=True):  # `log_softmax` does not also say `softmax`
@@ -39,7 +41,7 @@ def op_in_name(target: str) -> str | None:
         said -= {"softmax", "log_softmax", "filter" if "sample" in said else ""}
     if said == {"softmax"} and re.search(r"log(?!it)|loss|nll|xent", letters):
         return None
-    others = re.sub("|".join(said), "", words)
+    others = re.sub(rf"(?<![a-z])({'|'.join(said)})(?![a-z])", "", words)
     return said.pop() if len(said) == 1 and not _OTHERWISE.search(others) else None
 
 

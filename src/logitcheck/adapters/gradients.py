@@ -16,13 +16,20 @@ DIFFERENTIATING = ("torch", "jax")
 
 
 def differentiated(
-    framework: Framework, function: Callable[[Any], Any], at: Any, upstream: View | None
+    framework: Framework,
+    function: Callable[[Any], Any],
+    at: Any,
+    upstream: View | None,
+    layout: str,
 ) -> tuple[Any, set[str]]:
     """The gradient at this array, or with no upstream the result that was to be differentiated.
 
     Also says whether the upstream was changed, which other users of it would then see.
     """
-    result, pull = (_of_torch if framework.kind == "torch" else _of_jax)(function, at)
+    forward = _of_torch if framework.kind == "torch" else _of_jax
+    result, pull = forward(function, at)
+    if layout == "interleaved":  # as a second layer runs before the first one's backward pass
+        forward(function, at * 0)
     if upstream is None:
         return result, set()
     if pull is None:

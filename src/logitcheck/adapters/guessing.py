@@ -148,7 +148,9 @@ def bind(function: Function, operation: Operation, run: Run) -> Binding:
 
 def _bind_attention(function: Function, run: Run) -> Binding:
     parameters, names = _open_parameters(function)
-    places = [*names, "argument 2", "argument 3"][: max(len(names), 3)]
+    if len(names) < 3 and names[0] != "argument 1":
+        raise CannotCheck("attention takes q, k and v as its first three arguments; wrap it")
+    places = [*names, *("argument 2", "argument 3")[len(names) - 1 :]]
     found = dict(zip(_ATTENDED, places, strict=False))
     found |= {key: name for key, each in _ATTENTION.items() for name in each[::-1] if name in names}
     found |= _told(run, dict.fromkeys([*_ATTENDED, *_ATTENTION]))

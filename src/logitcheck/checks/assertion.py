@@ -78,9 +78,11 @@ def assert_conforms(
     try:
         check_logits(table)
         kind = DTYPES[dtype or rows.own_dtype(table)]
-        got = to_numpy(got)
+        got = _numbers("the result", got, AssertionError)
         drawn = {"draws": max((1, *got.shape)[-1], 1), "seed": 0}
-        like = Request(op, kind, given, given.shape, axis=axis, **drawn)
+        like = Request(
+            op, kind, given, given.shape, axis=axis, **drawn if "draws" in operation.takes else {}
+        )
         # A kernel takes its temperature in the type that it computes in.
         settings["temperature"] = rows.temperature_in(_computing(kind), float(temperature))
         whole = _with_settings(like, table, settings)
@@ -102,17 +104,37 @@ def assert_conforms(
         )
 
 
+def _numbers(name: str, value: Any, error: type[Exception]) -> Any:
+    try:
+        array = to_numpy(value)
+    except (TypeError, ValueError, RuntimeError):
+        array = np.array(None)
+    if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
+        raise error(f"{name} must be an array of real numbers, not {value!r:.80}")
+    return array
+
+
 def _with_settings(like: Request, table: Table, settings: dict[str, Any]) -> Request:
     """Its arrays are in the caller's own dtypes, and none is rounded."""
     if settings.get("reduction", "none") not in REDUCTIONS:
         raise ValueError(
             f"reduction must be one of {', '.join(REDUCTIONS)}, not {settings['reduction']!r}"
         )
-    request = like.replace(
-        **{name: each for name, each in settings.items() if SETTINGS[name].per == "call"}
-    )
+    request = like
+    for name in (name for name in settings if SETTINGS[name].per == "call"):
+        try:
+            request = request.replace(**{name: settings[name]})
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{name} must be one {SETTINGS[name].kind.__name__}, not {settings[name]!r:.80}"
+            ) from None
     for name in settings.keys() - request.settings.keys():
-        values, wanted = to_numpy(settings[name]), request.shape_of(request.per(name))
+        values, wanted = (
+            _numbers(name, settings[name], ValueError),
+            request.shape_of(request.per(name)),
+        )
+        if name == "target" and values.shape == request.shape and request.row_length > 1:
+            raise ValueError("target must hold indexes. For probabilities, use soft_cross_entropy.")
         if name == "target":
             values = rows.targets_for(table, values, request["ignore_index"])
         elif values.shape == wanted or (name == "upstream" and values.size == 1):
@@ -159,8 +181,11 @@ def _batches(whole: Request, table: Table, standard: Standard) -> Iterator[tuple
     ):
         row, missed[ids.numbers] = ids.numbers[0], False
         if batch.error:
-            is_label = batch.error == "invalid_target" and batch.request["target"] == -100
-            hint = ". To ignore its target, give ignore_index=-100" if is_label else ""
+            hint = ""
+            if batch.error == "invalid_target" and batch.request.is_on("probabilities"):
+                hint = ". Each probability must be from 0 to 1"
+            elif batch.error == "invalid_target" and batch.request["target"] == -100:
+                hint = ". To ignore its target, give ignore_index=-100"
             raise ValueError(
                 f"row {row} is invalid input ({batch.error}), so no result conforms{hint}"
             )
@@ -239,8 +264,6 @@ def _one_by_one(batch: Screened, answers: Any, standard: Standard) -> Iterator[_
 
 def _by_row(like: Request, got: Any) -> Any:
     per, wanted = like.gives, like.result_shape
-    if got.dtype.kind not in "fiu" and got.dtype.name != "bfloat16":
-        raise AssertionError(f"the result holds {got.dtype}, not real numbers")
     if got.shape not in (wanted, {"row": _kept(like), "call": (1,)}.get(per)):
         is_total = per == "row" and "reduction" in like.operation.takes and got.size == 1
         hint = '. For a mean, give reduction="mean"' if is_total else ""

@@ -112,9 +112,11 @@ class Checker:
             left = [e for e in result.entries if e.op in asked and e.skip not in harmless]
             if left:
                 count, reasons = sum(len(e.ids) for e in left), dict.fromkeys(e.skip for e in left)
+                has_labels = left[0].clauses[0] == "ERR-5" and self._run.ignore_index is None
+                hint = ". For targets such as -100, give --ignore-index" if has_labels else ""
                 result.obstacles.append(
                     f"{count:,} of the cases from these logits were not judged, the first being "
-                    f"{left[0].ids[0]}: {'; '.join(reasons)}"
+                    f"{left[0].ids[0]}: {'; '.join(reasons)}{hint}"
                 )
 
 

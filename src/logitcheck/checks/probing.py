@@ -39,6 +39,11 @@ from .meanings import rivals
 _DTYPES = ("float32", "float64", "float16", "bfloat16")  # the likeliest to work first
 _LENGTHS = (5, 1024, 128, 16)  # kernels often want a multiple of their block, up to some length
 _LOSS = {"ignore_index": -100, "label_smoothing": 0.25, "z_loss": 0.25, "softcap": 30}
+_QUERIES: dict[str | None, str] = {
+    "square": "it raises unless there are as many queries as keys",
+    "one": "it raises on more than one query",
+}
+_OTHER_LAYOUT = "it is right only with its heads and its sequence the other way round"
 _STEPS = {"top_k": 2, "top_p": 0.8, "min_p": 0.25}
 
 
@@ -140,6 +145,7 @@ class Probing:
     def _first_answer(self, longest: int) -> _Outcome:
         run = self._run
         refusals: list[_Outcome] = []
+        declined = ""
         step = run.multiple_of or 1
         most = (run.max_length or 2**31) // step
         tried = (*_LENGTHS, longest) if run.logits else _LENGTHS
@@ -157,6 +163,16 @@ class Probing:
                             self._doubt(what, refusals[0], **options)
                         return outcome
                     refusals += [outcome] if outcome.kind == "refused" else []
+                    declined = (
+                        outcome.evidence if "head dimension" in outcome.evidence else declined
+                    )
+        if run.attention:
+            raise CannotCheck(
+                "the function gave no answer for a plain row. It is given q, k and v with four "
+                "axes, and must return one array shaped like q. If it takes only some sizes, give "
+                "--head-dim, --multiple-of and --max-length. Otherwise fix it, or wrap it.\n"
+                + "\n".join([*(each.evidence for each in refusals[:1]), declined])
+            )
         raise CannotCheck(
             "the function gave no answer for a plain row, however it was called. If it takes "
             "another library's arrays, name what makes them with --array module:function. If "
@@ -178,9 +194,14 @@ class Probing:
         if "reduction" in self._operation.takes and not self._run.reduction:
             yield "it gives no loss for each row", {"reduction": "mean"}
         for width in (None, 64, 128, 32) if self._run.attention else ():
-            for queries in ({}, {"queries": "square"}) if not self._run.queries else ({},):
-                own = {"head_dim": width} if width and not self._run.head_dim else {}
-                yield "it raises unless there are as many queries as keys", own | queries
+            for queries in (None,) if self._run.queries else (None, "square", "one"):
+                sizes = {"head_dim": not self._run.head_dim and width, "queries": queries}
+                yield (
+                    _QUERIES.get(queries, ""),
+                    {name: each for name, each in sizes.items() if each},
+                )
+        if self._run.attention:
+            yield _OTHER_LAYOUT, {"attention": _other_layout(self._run)}
         first, *others = self._signature.arrays
         for kind in others:
             yield f"it raises on {first} input, and answers {kind} input", {"array": kind}
@@ -231,9 +252,10 @@ class Probing:
         if not run.attention:
             return
         self._ranks = (run.rank,) if run.rank else (2, 1, 3, 4)
+        self._settles(_OTHER_LAYOUT, {"attention": [_other_layout(run)]})
         if not run.queries:
-            ways = ("square",) if "causal" in parameters else ("square", "causal")
-            self._settles("it is right only with {} queries", {"queries": ways})
+            ways = ("square", "one") if "causal" in parameters else ("square", "causal", "one")
+            self._settles("it is right only with --queries {}", {"queries": ways})
         if "mask" in parameters and not (run.mask or run.no_masks):
             what, kinds = "its mask is right only as --mask {}", ("add", "drop", "keep")
             self._settles(what, {"mask": kinds}, lambda b: b.request["masked"], masked=True)
@@ -385,6 +407,10 @@ class Probing:
             limit = lengths[max(bisect_left(lengths, True, key=lambda n: bool(refusal(n))) - 1, 0)]
             what = f"it raises on a row of {top:,} logits, and answers one of {limit:,}"
             self._doubt(what, why, lambda b: b.request.row_length > limit, max_length=limit)
+
+
+def _other_layout(run: Run) -> str:
+    return "bhsd" if run.attention == "bshd" else "bshd"
 
 
 def _numbers(reply: Reply | None) -> Floats:

@@ -95,7 +95,8 @@ def _how(layout: str) -> str:
         return f"   as a {layout.removeprefix('upstream-')} view of the upstream"
     if layout in VIEWS:
         return f"   as a {layout} view"
-    return "   with its gradient tracked" if layout == "tracked" else ""
+    ways = {"tracked": "with its gradient tracked", "interleaved": "after a second forward pass"}
+    return f"   {ways[layout]}" if layout in ways else ""
 
 
 def _band(share: float) -> int:

@@ -1,6 +1,7 @@
 """Send a running port the cases that it can take, and have its answers judged."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
@@ -10,13 +11,13 @@ from msgspec import structs
 from logitcheck.harness.eligibility import skip_reason
 from logitcheck.harness.session import Answer
 from logitcheck.host.errors import CannotCheck
-from logitcheck.model.cases import Batch, Matrix, Parcel, Screened, Stored
+from logitcheck.model.cases import Batch, Expect, Matrix, Parcel, Screened, Stored
 from logitcheck.model.ids import CaseId, RowIds
 from logitcheck.model.messages import DECLINED, Reply
 from logitcheck.model.operations import LOSS_SETTINGS, OPERATIONS
 from logitcheck.model.runs import Run
 from logitcheck.truth.bounds import strict_only
-from logitcheck.truth.padding import cut, padded, reduced
+from logitcheck.truth.padding import cut, padded, reduced, with_reduction
 from logitcheck.verdicts import laws
 from logitcheck.verdicts.judge import Miss, Verdicts, judge, judge_matrix, numbers
 from logitcheck.verdicts.results import PortResult
@@ -31,6 +32,7 @@ _FOR_FUNCTIONS = {f"{name} not declared": f"no {name} parameter" for name in LOS
     "temperature not declared": "no temperature parameter, see --temperature-arg",
     "ignore_index not declared": "no ignore_index parameter, see --ignore-index",
 }
+_REDUCED_BLOCKS = 8  # of each operation
 _RETRIED = 8  # matrices with a bad reply that are sent again row by row
 
 
@@ -76,6 +78,9 @@ class Sender:
     def send(self, batches: Iterable[Batch], result: PortResult) -> None:
         spoilt: list[tuple[Screened, Miss]] = []
         lawful: list[tuple[Batch, Answer, Verdicts]] = []
+        blocks: list[Batch] = []
+        if self.hello.signature and self._assumed.fixed_reduction:
+            batches = self._reduced(batches, blocks)
         for parcel, answers in self.session.exchange(self._parcels(batches, result)):
             batch = parcel.rows if isinstance(parcel, Matrix) else parcel
             verdicts = self._judge(parcel, batch, answers, result)
@@ -93,19 +98,38 @@ class Sender:
             self._watching.advance(len(batch.ids))
         for rows, miss in spoilt:
             self._retry(rows, miss, result)
+        for block in blocks:
+            self._judge_together(block, result)
         for case, answer, verdicts in lawful:
             law = self._broken_law(case, answer, result)
             self.recorder.record(case, replace(verdicts, misses={0: law} if law else {}), result)
 
+    def _reduced(self, batches: Iterable[Batch], blocks: list[Batch]) -> Iterator[Batch]:
+        """A user's rows then go one at a time, which hides the mean. So some blocks are kept."""
+        kept: Counter[str] = Counter()
+        for batch in batches:
+            if batch.request.op not in self.hello.ops:
+                yield batch
+                continue
+            if len(batch.ids) > 1 and kept[batch.request.op] < _REDUCED_BLOCKS:
+                kept[batch.request.op] += 1
+                blocks.append(batch)
+            yield from reduced(batch, self._assumed.fixed_reduction or "")
+
+    def _judge_together(self, block: Batch, result: PortResult) -> None:
+        fitted = skip_reason(block, self.hello, result.grade) or self._fitted(block)
+        if isinstance(fitted, str) or block.request.ignored.all():
+            return
+        request = with_reduction(fitted.request, self._assumed.fixed_reduction or "")
+        case = Stored(id=block.ids[0], clauses=(), note="", request=request, expect=Expect())
+        for _, answers in self.session.exchange([case]):
+            if answers and getattr(answers[0], "error", None) != DECLINED:
+                for miss in judge(case, answers, result.standard).misses.values():
+                    what = f"the {request['reduction']} of {len(block.ids):,} rows from {case.id}"
+                    result.problems.append(f"CE-6: {what}: {miss.detail}\n{miss.output}".strip())
+
     def _parcels(self, batches: Iterable[Batch], result: PortResult) -> Iterator[Parcel]:
         renamed = _FOR_FUNCTIONS if self.hello.signature else {}
-        if self.hello.signature and (reduction := self._assumed.fixed_reduction):
-            ops = self.hello.ops
-            batches = (
-                each
-                for b in batches
-                for each in (reduced(b, reduction) if b.request.op in ops else [b])
-            )
         for batch in batches:
             fitted = skip_reason(batch, self.hello, result.grade) or self._fitted(batch)
             if isinstance(fitted, str):

@@ -74,8 +74,8 @@ _calling = together(
     ),
     click.option(
         "--queries",
-        type=click.Choice(["square", "causal"]),
-        help="--attention: it needs a query for each key; or is also always causal.",
+        type=click.Choice(["square", "causal", "one"]),
+        help="--attention: it needs a query for each key, is always causal, or takes one query.",
     ),
     click.option(
         "--head-dim", type=click.IntRange(1, 1024), help="--attention: one that it takes."

@@ -12,7 +12,7 @@ from .requests import Request
 # How a function gets a case's arrays (VEC-1): all as views, the upstream alone, or in another way.
 VIEWS = ("transposed", "sliced", "strided", "broadcast")
 UPSTREAM_VIEWS = tuple(f"upstream-{view}" for view in VIEWS)
-LAYOUTS = (*VIEWS, *UPSTREAM_VIEWS, "tracked", "causal")
+LAYOUTS = (*VIEWS, *UPSTREAM_VIEWS, "tracked", "interleaved", "causal")
 
 
 class Interval(Struct, frozen=True, gc=False):

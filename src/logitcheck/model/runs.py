@@ -40,7 +40,7 @@ class Run:
     no_gradient: bool = False
     attention: Literal["bhsd", "bshd"] | None = None
     mask: Literal["keep", "drop", "add"] | None = None
-    queries: Literal["square", "causal"] | None = None
+    queries: Literal["square", "causal", "one"] | None = None
     head_dim: int | None = None
     # What the port's rows are limited to, beside what its hello says
     max_length: int | None = None

@@ -1,4 +1,4 @@
-"""The losses of spec/losses.md, and their gradients. They are computed in float64.
+"""The losses of spec/losses.md, and their gradients. All but the plain one compute in float64.
 
 A target is a label of 1 on one candidate, so hard and soft labels share each formula.
 """
@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from .errors import InvalidLoss, InvalidTarget
 from .gradients import Chain, times
-from .operations import quiet
-from .rows import Array, like
+from .operations import gaps_of, log_total, quiet
+from .rows import Array, floats, like, rows_and_peaks
 
 __all__ = ["cross_entropy", "kl_divergence", "soft_cross_entropy"]
 __all__ += ["cross_entropy_backward", "kl_divergence_backward", "soft_cross_entropy_backward"]
@@ -41,7 +41,8 @@ class _Loss:
         self.row = row = Chain(logits, temperature, axis, masked, cap)
         n = row.gaps.shape[-1]
         if probabilities is None:
-            labels, self.kept = _one_hot(np.asarray(target), row.gaps.shape, ignore_index)
+            self.kept = _kept(np.asarray(target), row.gaps.shape, ignore_index)
+            labels = (np.asarray(target)[..., None] == np.arange(n)) & self.kept
         else:
             labels, self.kept = _soft(row, probabilities), np.ones((*row.gaps.shape[:-1], 1), bool)
         weights = np.ones(n) if weight is None else np.asarray(weight).astype(np.float64)
@@ -79,17 +80,14 @@ class _Loss:
         return row.back(np.where(self.kept, slope * upstream, 0))
 
 
-def _one_hot(
-    targets: Array, shape: tuple[int, ...], ignore_index: int | None
-) -> tuple[Array, Array]:
-    """The labels, and which rows are kept (CE-3)."""
+def _kept(targets: Array, shape: tuple[int, ...], ignore_index: int | None) -> Array:
+    """CE-3, ERR-5: which rows count."""
     if targets.shape != shape[:-1]:
         raise InvalidTarget(f"the targets must have shape {shape[:-1]}, not {targets.shape}")
     kept = np.asarray(targets != ignore_index)
     if targets.dtype.kind not in "iu" or (kept & ((targets < 0) | (targets >= shape[-1]))).any():
         raise InvalidTarget(f"a target must be an integer from 0 to {shape[-1] - 1}, not {targets}")
-    kept = kept[..., None]
-    return (targets[..., None] == np.arange(shape[-1])) & kept, kept
+    return kept[..., None]
 
 
 def _soft(row: Chain, probabilities: ArrayLike) -> Array:
@@ -124,7 +122,19 @@ def cross_entropy(
     softcap: float | None = 0.0,
 ) -> Array:  # fmt: skip
     """CE-1: the loss of each row. `target` holds one index for each row, counted from 0."""
-    return _Loss(**locals()).value()
+    if (
+        (ignore_index, reduction) != (None, "none")
+        or weight is not None
+        or label_smoothing
+        or z_loss
+        or softcap
+    ):
+        return _Loss(**locals()).value()
+    logits, targets = floats(logits), np.asarray(target)
+    gaps = gaps_of(*rows_and_peaks(logits, temperature, axis, masked), temperature)
+    _kept(targets, gaps.shape, None)
+    loss = log_total(gaps) - np.take_along_axis(gaps, targets[..., None], axis=-1)
+    return like(logits, loss[..., 0])[()]
 
 
 @quiet

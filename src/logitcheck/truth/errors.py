@@ -8,6 +8,7 @@ import numpy as np
 from logitcheck.model.arrays import Flags
 from logitcheck.model.clauses import ERRORS
 from logitcheck.model.operations import SETTINGS
+from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 
 from .operations import FORMULAS
@@ -48,7 +49,9 @@ def undefined_rows(request: Request) -> Flags:
     found = ~request.ignored & bool(request.shares and not request.shares.loss)
     if forward := request.operation.forward:
         upstream = request.rows("upstream")
-        found |= ~np.isfinite(upstream).all(axis=1)
+        found |= ~(np.abs(upstream) <= max(request.dtype.largest, DTYPES["float32"].largest)).all(
+            axis=1
+        )
         if request["masked"]:
             infinite = np.isinf(
                 FORMULAS[forward].decided(request.replace(op=forward, upstream=None))

@@ -59,16 +59,18 @@ def reduced(batch: Batch, reduction: str) -> Iterator[Batch]:
     differs = request.ignored | request.is_on("weight") | request.is_reduced
     if isinstance(batch, Stored):
         is_alike = not (request.shape or differs.any())
-        yield (not is_alike and _solved_again(batch, _with(request, reduction))) or batch
+        yield (not is_alike and _solved_again(batch, with_reduction(request, reduction))) or batch
         return
     if not differs.all():
         yield batch.part(np.flatnonzero(~differs).tolist()) if differs.any() else batch
     for index in np.flatnonzero(differs).tolist():
         with suppress(Ambiguous):
-            yield solved(batch.ids[index], _with(batch.request_at(index), reduction), batch.note)
+            yield solved(
+                batch.ids[index], with_reduction(batch.request_at(index), reduction), batch.note
+            )
 
 
-def _with(request: Request, reduction: str) -> Request:
+def with_reduction(request: Request, reduction: str) -> Request:
     upstream = request.array("upstream").flat[-1] if request.is_on("upstream") else None
     return request.replace(reduction=reduction, upstream=upstream)
 

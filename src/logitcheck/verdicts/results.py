@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
+from msgspec import Struct
+
 from logitcheck.model.ids import Ids
 from logitcheck.model.precision import Grade, Standard
 
@@ -39,15 +41,14 @@ class Entry:
     skip: str = ""
 
 
-@dataclass(frozen=True)
-class Called:
+class Called(Struct, frozen=True, omit_defaults=True):
     """How a function was called."""
 
     array: str
     ranks: tuple[int, ...]
     parameters: dict[str, str]  # for the logits and for each setting
-    gradient: str  # "checked", or "not checked: " and why; empty if the operation has none
-    attention: str  # the layout, if it is a function of q, k and v
+    gradient: str = ""  # "checked", or "not checked: " and why; empty if the operation has none
+    attention: str = ""  # the layout, if it is a function of q, k and v
 
 
 @dataclass

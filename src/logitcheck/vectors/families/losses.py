@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations
 from math import inf, nan
 from typing import Any
 
@@ -49,6 +50,8 @@ def ignored(op: str, dtype: Dtype) -> Rows:
     for reduction in ("none", "mean", "sum"):
         yield matrix(f"first-{reduction}", target=(-100, 0, 4), reduction=reduction)
         yield matrix(f"all-{reduction}", "CE-6", target=(-100,) * 3, reduction=reduction)
+    uneven = {"target": (-100, 0, 1, 0), "ignore_index": -100, "reduction": "mean"}
+    yield dressed(op, "2x2x2-mean", [0, 0, 0, 6, *TEN[:4]], "CE-6", shape=(2, 2, 2), **uneven)
     yield matrix("class-0-mean", target=(2, 0, 4), ignore_index=0, reduction="mean")
     yield dressed(
         op,
@@ -87,8 +90,9 @@ def weighted(op: str, dtype: Dtype) -> Rows:
         yield dressed(op, "along-0", TEN, shape=(5, 2), axis=0, weight=_WEIGHT)
         yield dressed(op, "with-masks", [0, -inf, 1], weight=_WEIGHT[:3])
         yield matrix("strided", layout="strided")
+    if dtype.name != "float64":
         late = long_row(65537, 0.5, (slice(40_000, None), 2), (-1, 3))
-        yield dressed(op, "65537", spikes(65537, 2), target=65536, weight=late, label_smoothing=0.1)
+        yield dressed(op, "65537", spikes(65537, 2), target=65536, weight=late)
 
 
 @_for(
@@ -108,7 +112,7 @@ def smoothed(op: str, dtype: Dtype) -> Rows:
     yield dressed(
         op, "light-target", [1, 0], "CE-4", target=0, weight=[0.125, 4], label_smoothing=0.5
     )
-    for n in (130, 32_000) if op not in SOFT or is_wide(dtype) else ():
+    for n in (130, 65537):
         # The halves differ, so that smoothing over one shard or one block shows.
         row = long_row(n, -12, (slice(n // 2), -40), (3, 2), (-1, 1))
         yield dressed(op, f"{n}", row, target=3, label_smoothing=0.5)
@@ -124,10 +128,13 @@ def reduced(op: str, dtype: Dtype) -> Rows:
     yield dressed(op, "2x2x2-mean", TEN[:8], shape=(2, 2, 2), reduction="mean", of_all=-2)
     rows = 1025  # past a block of rows, and where a sum in 16 bits has gone astray
     many = long_row(
-        2 * rows, 0, (slice(1, None, 2), -1), (0, 0.5), (1, 2048), (-2, 0.5), (-1, 1024)
+        2 * rows, 0, (slice(1, None, 2), 5), (0, 0.5), (1, 16384), (-2, 0.5), (-1, 4096)
     )
-    same = {"target": [0] * rows, "probabilities": cycle(2 * rows, 0.25, 0.75), "of_all": 64}
+    same = {"target": [0] * rows, "probabilities": cycle(2 * rows, 0.75, 0.25), "of_all": 64}
     yield dressed(op, f"{rows}-rows", many, shape=(rows, 2), reduction="mean", **same)
+    if dtype.name == "float16" and op not in BACKWARD:
+        far = {"target": (0, 0), "probabilities": [1, 0] * 2, "reduction": "mean"}
+        yield dressed(op, "sum-overflows", [0, 4e4] * 2, "ALG-5", shape=(2, 2), **far)
     if dtype.name == "float32":
         yield dressed(op, "along-0-mean", TEN, shape=(2, 5), axis=0, reduction="mean")
     if op == "cross_entropy":
@@ -149,9 +156,8 @@ def z_loss(op: str, dtype: Dtype) -> Rows:
         some = {"target": (3, -100, 1), "ignore_index": -100, "z_loss": 0.5}
         yield _matrix(op, f"one-ignored-{reduction}", reduction=reduction, **some)
     yield _matrix(op, "weighted", weight=_WEIGHT, z_loss=0.5, reduction="mean")
-    yield dressed(op, "smoothed", TEN[:5], z_loss=0.5, label_smoothing=0.5)
-    if dtype.name == "float32":
-        yield dressed(op, "at-0.5", TEN[:5], "TEMP-1", z_loss=0.5, temperature=0.5)
+    if dtype.name != "float64":
+        yield dressed(op, "at-0.5", TEN[:3], "TEMP-1", z_loss=0.5, temperature=0.5)
         yield dressed(op, "65537", spikes(65537, 2), z_loss=0.5)
 
 
@@ -168,18 +174,23 @@ def capped(op: str, dtype: Dtype) -> Rows:
     for n in (3, 130, 4100) if op not in SOFT else (3,):  # padding would weigh as much as these
         yield dressed(op, f"{n}-near-the-floor", long_row(n, -3, (-1, -1)), target=n - 1, softcap=2)
     yield _matrix(op, "matrix", softcap=1.5)
-    if dtype.name == "float32":
-        yield dressed(op, "65537", spikes(65537, 2), target=65536, softcap=12)
-    every = {"weight": _WEIGHT, "label_smoothing": 0.25, "z_loss": 0.125, "softcap": 1.5}
-    for name in ("label_smoothing", "z_loss", "weight") if op not in SOFT else ():
+    if dtype.name != "float64":
+        row = long_row(65537, -inf, (0, 0), (40_000, -2), (-1, 2))
         yield dressed(
             op,
-            f"with-{name}",
-            [0.5, 12, -1, 1.25, -8],
-            target=0,
-            softcap=1.5,
-            **{name: every[name]},
+            "65537",
+            row if dtype.bits < 16 else spikes(65537, 2),
+            target=65536,
+            softcap=1 if dtype.bits < 16 else 12,
         )
+
+
+@_for("softcap", "", "Settings that are right one at a time are wrong together.")
+def together(op: str, dtype: Dtype) -> Rows:
+    every = {"weight": _WEIGHT, "label_smoothing": 0.5, "z_loss": 2, "softcap": 1}
+    for one, other in combinations(every, 2):
+        pair = {one: every[one], other: every[other]}
+        yield dressed(op, f"{one}-and-{other}", [0.75, 3, -0.5, -2, 0], target=0, **pair)
     for reduction in _reductions(op, dtype):
         some = {"target": (3, -100, 1), "ignore_index": -100, "reduction": reduction}
         yield _matrix(op, f"everything-{reduction}", **every | some)

@@ -56,3 +56,6 @@ def causal(op: str, dtype: Dtype) -> Rows:
     for n, count in sorted(seen):
         row = long_row(n, -inf, (slice(count), -9), (0, 0.5), (count // 2, -1), (count - 1, 1))
         yield Row(f"{count}-of-{n}", row, masked=count < n, layout="causal")
+    for size in within(dtype, 2e4, 2e9, 2e30):
+        low = [-size, -size, -inf, -inf, -inf]
+        yield Row(f"beside-minus-{label(size)}", low, masked=True, layout="causal")

@@ -17,9 +17,11 @@ from .magnitudes import EXP_EDGES
 TRAINING = tuple(op for op in ROW_OPS if op not in BASIC_OPS)
 BACKWARD = tuple(GRADIENTS.values())
 SOFT = tuple(op for op in ROW_OPS if "probabilities" in OPERATIONS[op].takes)
+_SUMMING = ("softmax_backward", "log_softmax_backward", "entropy_backward", "soft_cross_entropy")
 
-# Two rows of five. No logit is far from 0, so that every sound formula meets the bound.
+# No logit is far from 0, so that every sound formula meets the bound.
 TEN = [0.5, 2, -1, 1.25, -0.25, -1.5, 0.75, 0, -0.5, 1.5]
+SIX = TEN[:6]
 _UPSTREAMS = np.array([1.5, -0.75, 0.25, 2, -1.25, 0.5, -2, 1, 3, -0.5, 0.75])
 
 
@@ -109,7 +111,7 @@ def with_masks(op: str, dtype: Dtype) -> Rows:
     yield dressed(op, "all-but-one", [0, -inf], "SCE-2" if op in SOFT else "")
     yield dressed(op, "beside-minus-2e4", [-2e4, -inf, -2e4], temperature=0.5)
     yield dressed(op, "first-4096", long_row(4100, -inf, (slice(4096, None), 0), (-1, 1)))
-    yield dressed(op, "rows", [1, -inf, 2, 0, 0.5, -inf, 1, -1, 0, 2], shape=(2, 5))
+    yield dressed(op, "rows", [1, -inf, 2, -inf, 0, -1], shape=(2, 3))
     if op not in BACKWARD:
         yield dressed(op, "labelled", [0, -inf, 1], probabilities=[0.5, 0.25, 0.25])
 
@@ -126,31 +128,37 @@ def spikes(n: int, *peaks: float) -> Values:
 
 @family("ALG-4", "A sum misses a block or its tail, or a long row forgets its offset.", TRAINING)
 def long_rows(op: str, dtype: Dtype) -> Rows:
-    for n in (130, 1025, 4100, 65537) if is_wide(dtype) else (130, 4100):
+    lengths = (130, 4100, 33_000 if dtype.name == "float64" else 131_077)
+    for n in (1025, *lengths) if is_wide(dtype) else lengths:
         yield dressed(op, f"{n}", spikes(n, 2), target=n - 1)
-    for n in (32_000, 128_256) if dtype.name == "float32" else (32_000,):
-        yield dressed(
-            op, f"two-rows-of-{n}", spikes(n, 1, 4), "AXIS-1", shape=(2, n), target=(n - 1, 5)
-        )
-    # A sum in 16 bits stalls on these.
-    ones = {
-        "of_candidates": long_row(4100, 0.25, (0, 1)),
-        "probabilities": long_row(4100, 2**-12, (slice(4), 0)),
-    }
-    yield dressed(op, "even-4100", long_row(4100, -2, (0, 0)), "ALG-5", **ones)
+    n = 128_256 if dtype.name == "float32" else 32_000
+    yield dressed(
+        op, f"two-rows-of-{n}", spikes(n, 1, 4), "AXIS-1", shape=(2, n), target=(n - 1, 5)
+    )
+    # A sum in 16 bits stalls or overflows on these, also if it adds whole blocks.
+    even = 4096 if is_wide(dtype) or op not in _SUMMING else 65536
+    labels, upstream = long_row(even + 4, 1 / even, (slice(4), 0)), long_row(even + 4, 1, (0, 4))
+    row = long_row(even + 4, -2, (0, 0))
+    yield dressed(
+        op, f"even-{even + 4}", row, "ALG-5", probabilities=labels, of_candidates=upstream
+    )
 
 
 @family("AXIS-1", "The axis or a stride is wrong, or rows share a sum or an upstream.", TRAINING)
 def arrays(op: str, dtype: Dtype) -> Rows:
-    yield dressed(op, "2x5", TEN, shape=(2, 5))
-    yield dressed(op, "2x5-along-0", TEN, shape=(2, 5), axis=0)
-    yield dressed(op, "3x3", TEN[:9], shape=(3, 3))  # a sum over the wrong axis still broadcasts
+    yield dressed(op, "2x3", SIX, shape=(2, 3))
+    yield dressed(op, "2x3-along-0", SIX, shape=(2, 3), axis=0)
+    yield dressed(op, "2x2", TEN[:4], shape=(2, 2))  # a sum over the wrong axis still broadcasts
     yield dressed(op, "2x2x2", TEN[:8], shape=(2, 2, 2))
-    if dtype.name != "float32":
+    for layout in ("transposed", "sliced", "strided"):
+        yield dressed(op, layout, SIX, shape=(2, 3), layout=layout)
+    if dtype.name == "float32":
+        yield dressed(op, "2x2x2-along-1", TEN[:8], shape=(2, 2, 2), axis=1)
+        yield dressed(op, "2x1x2x2", TEN[:8], shape=(2, 1, 2, 2))
+        yield dressed(op, "rows-far-apart", [1000, 1001, 0, 1], shape=(2, 2))
+        yield dressed(op, "broadcast", SIX[:3] * 2, shape=(2, 3), layout="broadcast")
+    if dtype.name == "float64":
         return
-    yield dressed(op, "2x2x2-along-1", TEN[:8], shape=(2, 2, 2), axis=1)
-    yield dressed(op, "2x1x2x2", TEN[:8], shape=(2, 1, 2, 2))
-    yield dressed(op, "rows-far-apart", [1000, 1001, 0, 1], shape=(2, 2))
     many = long_row(2 * 1025, 0, (slice(1, None, 2), 1), (-2, 0.5), (-1, 2))
     same = {
         "of_candidates": long_row(2050, 1, (slice(1, None, 2), -2)),
@@ -165,9 +173,6 @@ def arrays(op: str, dtype: Dtype) -> Rows:
         probabilities=long_row(2050, 0.5),
         **same,
     )
-    for layout in ("transposed", "sliced", "strided"):
-        yield dressed(op, layout, TEN, shape=(2, 5), layout=layout)
-    yield dressed(op, "broadcast", TEN[:5] * 2, shape=(2, 5), layout="broadcast")
 
 
 @family(
@@ -175,21 +180,23 @@ def arrays(op: str, dtype: Dtype) -> Rows:
 )
 def upstreams(op: str, dtype: Dtype) -> Rows:
     def scaled(name: str, by_row: Any, by_column: Any = 1, layout: str = "", **more: Any) -> Row:
-        elements = (np.outer(by_row, np.ones(5)) * by_column).ravel()
+        elements = (np.outer(by_row, np.ones(3)) * by_column).ravel()
         given = {
             "of_rows": by_row,
             "of_candidates": elements,
             "layout": layout and f"upstream-{layout}",
         }
-        return dressed(op, name, TEN, shape=(2, 5), **given | more)
+        return dressed(op, name, SIX, shape=(2, 3), **given | more)
 
-    columns = [1, -0.75, 0.25, 2, -1.25]
+    columns = [1, -0.75, 2]
     yield scaled("ones", [1, 1])
     yield scaled("zeros", [0, 0])
     yield scaled("first-row-0", [0, 2], columns)
     yield scaled("first-row-1", [1, -3], columns)
-    yield scaled("one-element", [-1, 0.5], [0, 0, 1, 0, 0])
-    yield scaled("large", [1024, -2048], columns)  # as under loss scaling
+    yield scaled("one-element", [-1, 0.5], [0, 1, 0])
+    yield scaled("summing-to-0", [1.5, -1.5], [1, -2, 1])
+    large = 2**13 if dtype.name == "float16" else 2**20  # as under loss scaling
+    yield scaled("large", [large, -large / 2], columns)
     yield scaled("small", [2**-30, -(2**-28)] if dtype.name != "float16" else [2**-6] * 2, columns)
     if is_wide(dtype):
         yield scaled("near-1", [1 + 2**-12, 1 - 2**-12], columns)
@@ -199,6 +206,23 @@ def upstreams(op: str, dtype: Dtype) -> Rows:
         yield scaled("row-broadcast", [1, 1], columns, "broadcast")
         yield scaled("transposed", [2, -1], columns, "transposed")
     yield scaled("strided", [2, -1], columns, "strided")
+
+
+@family("GRAD-8", "What the forward pass saved is overwritten by the next one.", BACKWARD)
+def interleaved(op: str, dtype: Dtype) -> Rows:
+    yield dressed(op, "2-1-0.1", [2, 1, 0.1], layout="interleaved")
+
+
+@family(
+    "GRAD-8",
+    "The backward pass has another causal mask than the forward one.",
+    ["softmax_backward"],
+)
+def causal_gradient(op: str, dtype: Dtype) -> Rows:
+    for n, count in ((5, 3), (70, 64), (70, 65), (300, 129)):
+        row = long_row(n, -inf, (slice(count), -6), (0, 0.5), (count - 1, 1))
+        upstream = long_row(n, 0, (0, -1), (count - 1, 2))
+        yield dressed(op, f"{count}-of-{n}", row, of_candidates=upstream, layout="causal")
 
 
 @family("", "A label of 0 makes NaN, or the labels are normalised, clipped or averaged.", SOFT)
@@ -221,8 +245,8 @@ def bad_input(op: str, dtype: Dtype) -> Rows:
     yield dressed(op, "infinity", [1, inf])
     yield dressed(op, "minus-infinity", [1, -inf], masked=False)
     yield dressed(op, "all-masked", [-inf, -inf])
-    yield dressed(op, "nan-in-the-first-row", [nan, *TEN[1:]], shape=(2, 5))
-    yield dressed(op, "first-row-masked", [-inf] * 5 + TEN[5:], shape=(2, 5))
+    yield dressed(op, "nan-in-the-first-row", [nan, *SIX[1:]], shape=(2, 3))
+    yield dressed(op, "first-row-masked", [-inf] * 3 + SIX[3:], shape=(2, 3))
     if "target" in OPERATIONS[op].takes:
         for target in (-1, 3):
             yield dressed(op, f"target-{target}".replace("--", "-minus-"), [1, 2, 3], target=target)
@@ -231,10 +255,10 @@ def bad_input(op: str, dtype: Dtype) -> Rows:
             yield dressed(op, f"probability-{name}", [1, 2], probabilities=[0.5, bad])
 
 
-@family("", "The result differs while its gradient is being tracked.", GRADIENTS)
+@family("", "It is run with its gradient tracked, which often takes other code.", GRADIENTS)
 def tracked(op: str, dtype: Dtype) -> Rows:
     """A custom gradient comes with a forward pass of its own. Other ports get plain arrays."""
-    yield dressed(op, "2x5", TEN, shape=(2, 5), layout="tracked")
+    yield dressed(op, "2x3", SIX, shape=(2, 3), layout="tracked")
     yield dressed(op, "1000-and-996", [996, 1000], layout="tracked")
     yield dressed(op, "masked", [0, 1, -inf], layout="tracked")
     if dtype.name == "float32":

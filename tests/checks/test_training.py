@@ -48,7 +48,7 @@ def test_settings_are_found_by_their_usual_names():
 
     result = checked(
         kernel,
-        select=["*/capped/*"],
+        select=["*/together/*"],
         require=["weight", "ignore_index", "label_smoothing", "z_loss", "softcap", "reduction"],
     )
     assert (result.exit_status, result.called.parameters["z_loss"]) == (0, "lse_square_scale")

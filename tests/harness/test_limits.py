@@ -37,7 +37,8 @@ def test_padding_keeps_the_answer_of_nearly_every_short_case():
     longer = [padded(case, 8, may_mask=True) for case in short]
     assert {case.error for case, each in zip(short, longer, strict=True) if not each} <= {"non_finite_logit"}  # fmt: skip
     for case, each in zip(short, longer, strict=True):
-        if each and case.expect.result is not None and case.request.shape is None:
+        is_smoothed = case.request.is_on("label_smoothing")  # which reaches every class
+        if each and case.expect.result is not None and not (case.request.shape or is_smoothed):
             result, longer = expand(case.expect.result), expand(each.expect.result)
             assert np.array_equal(np.r_[longer[: len(result) - 1], longer[-1]], result), case.id
 

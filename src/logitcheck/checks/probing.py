@@ -251,15 +251,21 @@ class Probing:
         run, parameters = self._run, self._signature.parameters
         if not run.attention:
             return
-        self._ranks = (run.rank,) if run.rank else (2, 1, 3, 4)
+        self._ranks = (run.rank,) if run.rank else (1, 2, 3, 4)
         self._settles(_OTHER_LAYOUT, {"attention": [_other_layout(run)]})
         if not run.queries:
-            ways = ("square", "one") if "causal" in parameters else ("square", "causal", "one")
+            ways = ("square", "causal", "one") if self._is_always_causal() else ("square", "one")
             self._settles("it is right only with --queries {}", {"queries": ways})
         if "mask" in parameters and not (run.mask or run.no_masks):
             what, kinds = "its mask is right only as --mask {}", ("add", "drop", "keep")
             self._settles(what, {"mask": kinds}, lambda b: b.request["masked"], masked=True)
-        self._ranks = tuple(sorted(self._ranks))
+
+    def _is_always_causal(self) -> bool:
+        """Whether the first of many queries sees only the first key, with no way to say not to."""
+        assumed, self._assumed = self._assumed, self._assumed | {"queries": "causal"}
+        first = np.where(np.arange(self._length), -np.inf, 0)
+        outcome, self._assumed = self._ask(judged=True, logits=first, masked=True), assumed
+        return outcome.kind == "right" and "causal" not in self._signature.parameters
 
     def _require_the_same_meaning(self) -> None:
         """Libraries give these names to other functions too, whose answers are then no fault."""

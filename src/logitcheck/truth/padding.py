@@ -25,7 +25,10 @@ def padded(batch: Batch, length: int, *, may_mask: bool) -> Batch | None:
     the padding does.
     """
     # A finite logit is tried first, so that a fault in masks does not spread to every family.
-    for masked in (True,) if batch.request["masked"] else (False, True)[: 1 + may_mask]:
+    # But a soft cap would lift it.
+    is_capped = batch.request.is_on("softcap") and not batch.request.is_on("label_smoothing")
+    needs_masks = batch.request["masked"] or (may_mask and is_capped)
+    for masked in (True,) if needs_masks else (False, True)[: 1 + may_mask]:
         if (request := _longer(batch.request, length, masked)) is None:
             continue
         if isinstance(batch, Screened):

@@ -253,8 +253,8 @@ class Probing:
             return
         self._ranks = (run.rank,) if run.rank else (1, 2, 3, 4)
         self._settles(_OTHER_LAYOUT, {"attention": [_other_layout(run)]})
-        if not run.queries:
-            ways = ("square", "causal", "one") if self._is_always_causal() else ("square", "one")
+        if not run.queries and self._assumed.get("queries") != "one":
+            ways = ("square", "causal") if self._is_always_causal() else ("square",)
             self._settles("it is right only with --queries {}", {"queries": ways})
         if "mask" in parameters and not (run.mask or run.no_masks):
             what, kinds = "its mask is right only as --mask {}", ("add", "drop", "keep")

@@ -73,6 +73,10 @@ class Terms(Quantities, Protocol):
     def is_peak(self) -> Real:
         """1 where z_i = m, and else 0."""
 
+    @property
+    def is_top(self) -> Real:
+        """1 for the first of those."""
+
     def of_rows(self, values: Floats) -> Real:
         """A number for each row."""
 

@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 
 from logitcheck.model.arrays import Floats
+from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 
-from .bounds import Bounds, Quantities, Real, Role
+from .bounds import Bounds, Quantities, Real, Role, floor
 from .formula import Formula
 from .reductions import as_float
 
 Value = Callable[[Quantities], Real]
-# What a backward pass may have read back in the dtype, in units of `out` on each log p_i.
-Stored = Callable[[Quantities], Real]
+# How far each log p_i may be off, if a backward pass reads it from what the forward one stored.
+Stored = Callable[[Bounds], Real]
 
 
-def composed(value: Value, stored: Stored = lambda row: row.surprise) -> Formula:
+def composed(value: Value, stored: Stored | None = None) -> Formula:
     return Formula(value, partial(composed_bound, value, stored=stored))
 
 
-def gradient(pulled: Value, stored: Stored = lambda row: row.surprise) -> Formula:
+def gradient(pulled: Value, stored: Stored = lambda b: b.row.surprise * b.out) -> Formula:
     """`pulled` is the gradient with respect to z/T."""
 
     def value(row: Quantities) -> Real:
@@ -36,8 +37,8 @@ def gradient(pulled: Value, stored: Stored = lambda row: row.surprise) -> Formul
 
 
 def composed_bound(value: Value, b: Bounds, size: Real, stored: Stored | None = None) -> Real:
-    is_backward = bool(b.row.request.operation.forward) and b.grade != "strict"
-    row: Any = _RoughRow(b, stored(b.row) if is_backward and stored else None)
+    is_backward = stored is not None and b.grade != "strict"
+    row: Any = _RoughRow(b, stored(b) if stored and is_backward else None)
     result = value(row)
     roundings = 4 * b.u + 2 * b.out * (b.grade == "accurate")
     bound = result.error + (result.size + result.error) * roundings + b.stored(size)
@@ -94,6 +95,9 @@ class _RoughRow:
     def __init__(self, b: Bounds, stored: Real | None) -> None:
         self.b, self._row, self.request, self._stored = b, b.row, b.row.request, stored
         self._slips = iter(b.other_slips)
+        # Above `stable` only a backward pass stores anything in 16 bits on the way.
+        is_wide = b.grade != "stable" and stored is None
+        self._floor = min(b.floor, floor(DTYPES["float32"], b.grade)) if is_wide else b.floor
         self._shrunk = np.maximum(math.prod(map(_below_1, factors(self.request))), 2.0**-800)
 
     def _of(
@@ -104,14 +108,14 @@ class _RoughRow:
 
     def underflow(self, size: Real, shrunk: Any = 1.0) -> Real:
         """Code may apply the factors that are still to come first, and then more underflows."""
-        floor = self.b.floor * np.maximum(shrunk / self._shrunk, 1)
-        return self._row.least(size * 2, self._row.of_rows(floor))
+        least = self._floor * np.maximum(shrunk / self._shrunk, 1)
+        return self._row.least(size * 2, self._row.of_rows(least))
 
     @cached_property
     def p(self) -> _Rough:
         b, row, extra = self.b, self._row, 0.0
         if self._stored is not None:  # from the forward result, or from a logsumexp in float32
-            extra = (abs(row.level) + row.log_total) * (2 * b.acc) + self._stored * b.out
+            extra = (abs(row.level) + row.log_total) * (2 * b.acc) + self._stored
         return _Rough(self, row.p, row.p, b.e(b.x(extra)) + self.underflow(row.p))
 
     @cached_property
@@ -166,4 +170,6 @@ class _RoughRow:
         b, row = self.b, self._row
         terms = row.every(result.size)
         left = (terms * (8 * b.u) + self._summing(result.size, terms, terms, b.slip)) * 2
-        return row.is_peak * (left if b.grade == "stable" else left / row.every(row.is_peak))
+        if b.grade == "stable":
+            return row.is_peak * left
+        return row.least(row.is_top + row.is_peak / row.every(row.is_peak), 1.0) * left

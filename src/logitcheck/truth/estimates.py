@@ -83,6 +83,10 @@ class PlainRows:
     def is_peak(self) -> Real:
         return self.unmasked((self.uncapped == self.uncapped[self.top][:, None]).astype(float))
 
+    @property
+    def is_top(self) -> Real:
+        return (self.top[1][:, None] == np.arange(self.logits.shape[1])).astype(float)
+
     def constant(self, number: Fraction | float, role: Role = None) -> Real:
         return np.float64(as_float(number))
 

@@ -48,6 +48,8 @@ def grouped(row: Request) -> tuple[Groups, Indexes]:
     if row.is_on("target"):
         keys["target"] = (np.arange(row.size) == row["target"]).astype(float)
     logits = keys.pop("logits")
+    if row.operation.forward:
+        keys["top"] = (np.arange(row.size) == logits.argmax()).astype(float)
     ranking = np.lexsort((*keys.values(), -logits))[: np.count_nonzero(logits > -np.inf)]
     opens = np.arange(len(ranking)) == 0
     for ranked in (each[ranking] for each in (logits, *keys.values())):
@@ -88,6 +90,10 @@ class ExactRow:
     @property
     def reach(self) -> Real:
         return (abs(self._logits) / self.temperature + abs(self.level)) * (1 - self.is_peak)
+
+    @property
+    def is_top(self) -> Real:
+        return self.given("top")
 
     def constant(self, number: Fraction | float, role: Role = None) -> Real:
         numerator, denominator = number.as_integer_ratio()

@@ -32,4 +32,4 @@ def pulled(row: Quantities) -> Real:
     return row.p * (slope - row.every(row.p * slope)) * row.given("upstream")
 
 
-GRADIENT = gradient(pulled)
+GRADIENT = gradient(pulled, stored=lambda b: b.row.surprise * b.u)

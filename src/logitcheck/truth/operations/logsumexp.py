@@ -13,5 +13,5 @@ FORMULA = Formula(
 )
 GRADIENT = gradient(
     lambda row: row.p * row.given("upstream"),
-    stored=lambda row: row.surprise + (abs(row.level) + row.log_total),
+    stored=lambda b: (b.row.surprise + (abs(b.row.level) + b.row.log_total)) * b.out,
 )

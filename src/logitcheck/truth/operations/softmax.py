@@ -16,4 +16,4 @@ def pulled(row: Quantities) -> Real:
     return row.p * (upstream - row.every(row.p * upstream))
 
 
-GRADIENT = gradient(pulled, stored=lambda row: 1.0)
+GRADIENT = gradient(pulled, stored=lambda b: b.out)

@@ -106,6 +106,7 @@ def undefined_rows(op: str, dtype: Dtype) -> Rows:
     yield Row("nan-at-2050-of-4100", long_row(4100, -30, (0, 0), (2050, nan)))
     if OPERATIONS[op].filters:
         return
+    yield Row("64-nans", long_row(64, nan))  # as a NaN in a query makes them
     for place, name in enumerate(("first", "middle", "last")):
         rows: list[Any] = [[1, 2, 4], [0, -1, 3]]
         with_nan, masked = ([*rows[:place], r, *rows[place:]] for r in ([1, nan, 0], [-inf] * 3))

@@ -233,6 +233,8 @@ def soft_labels(op: str, dtype: Dtype) -> Rows:
     yield dressed(op, "nearly-equal", [0.125, 0], probabilities=[0.5, 0.5])
     small = 2 * dtype.out
     yield dressed(op, "small-label", [0, -1000, 1], probabilities=[0.5 - small, small, 0.5])
+    if dtype.name != "float16":
+        yield dressed(op, "tiny-label", [0, -(2.0**42)], probabilities=[1, 2.0**-40])
 
 
 @family("", "Invalid input is accepted, or a row with no result gets a plausible one.", TRAINING)

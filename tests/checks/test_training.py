@@ -392,3 +392,16 @@ def test_explain_shows_the_gradient():
     lines = command("explain", 2, 1, 0.1, "--target", 1).out.splitlines()
     assert "loss gradient" in lines[1]
     assert [line.split()[-1] for line in lines[2:5]] == ["0.6590", "-0.7576", "0.0986"]
+
+
+def test_a_users_own_case_of_a_gradient(here):
+    add = "vectors", "add", "mine.json", 0, 1, "--op"
+    assert command(*add, "softmax_backward", "--upstream", "1,-2").status == 0
+    soft = "--probabilities", "0.25,0.75", "--weight", "1,2", "--reduction", "mean", "--softcap", 3
+    assert command(*add, "soft_cross_entropy_backward", *soft, "--upstream", -1).status == 0
+    assert command(*add, "cross_entropy_backward", "--target", 0, "--upstream", 2).status == 0
+    assert reported("run", "go", "--vectors", "mine.json").port["passed"] == 3
+    assert "needs --upstream" in command(*add, "entropy_backward").err
+    assert (
+        "--upstream needs 2 here, not 1" in command(*add, "softmax_backward", "--upstream", 1).err
+    )

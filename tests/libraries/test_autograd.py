@@ -41,7 +41,7 @@ def custom(backward, forward=lambda x: x.softmax(-1)):
 
 def as_if_contiguous(p, g):
     stored = torch.empty(0).set_(g.untyped_storage())[g.storage_offset() :]
-    return pulled(p, stored.repeat(g.numel())[: g.numel()].reshape(g.shape))
+    return pulled(p, stored[torch.arange(g.numel()) % len(stored)].reshape(g.shape))
 
 
 def test_a_function_class_is_checked_by_naming_it(here):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from logitcheck.model.cases import Batch, Stored
-from logitcheck.model.operations import SETTINGS
+from logitcheck.model.operations import GRADIENTS, SETTINGS
 from logitcheck.model.runs import Run
 
 Need = Callable[[Batch], bool]
@@ -18,6 +18,9 @@ def needs_of(run: Run) -> dict[str, Need]:
     needs: dict[str, Need] = {
         f"{flag} {name}": partial(_shows, name) for flag, names in named.items() for name in names
     }
+    for op in run.op:  # a function's gradient comes with it, and a selector may leave only that
+        if op in GRADIENTS and GRADIENTS[op] not in run.op:
+            needs[f"--op {op}"] = partial(_computes, op)
     return needs | {f"--select {glob}": partial(_matches, glob) for glob in run.select}
 
 
@@ -30,6 +33,10 @@ def without(run: Run, needs: Container[str]) -> Run:
 
 def _matches(glob: str, batch: Batch) -> bool:
     return bool(fnmatch.filter(batch.ids, glob))
+
+
+def _computes(op: str, batch: Batch) -> bool:
+    return op in (batch.request.op, batch.request.operation.forward)
 
 
 def _shows(name: str, batch: Batch) -> bool:

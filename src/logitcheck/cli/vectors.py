@@ -7,7 +7,7 @@ import click
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.folders import VECTORS
-from logitcheck.model.operations import OPS
+from logitcheck.model.operations import OPS, REDUCTIONS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.runs import Run
 
@@ -70,10 +70,24 @@ def export(folder: Path, **selectors: Any) -> None:
 @vectors.command(context_settings=options.NEGATIVE_NUMBERS)
 @click.argument("file", type=OUTPUT)
 @click.argument("logits", nargs=-1, required=True)
-@click.option("--op", type=click.Choice(OPS), default="softmax", show_default=True)
+@click.option(
+    "--op",
+    type=click.Choice(OPS),
+    metavar="OP",
+    default="softmax",
+    help="As for run. Default: softmax.",
+)
 @click.option("--dtype", type=click.Choice(DTYPE_NAMES), default="float64", show_default=True)
 @click.option("--temperature", type=float, default=1.0, show_default=True)
 @click.option("--target", type=int, help="For cross_entropy.")
+@click.option("--probabilities", metavar="NUMBERS", help="For soft labels: one for each logit.")
+@click.option("--upstream", metavar="NUMBERS", help="For a gradient: as many as the result has.")
+@click.option("--weight", metavar="NUMBERS", help="For a loss: one for each logit.")
+@click.option("--ignore-index", type=int, help="For a loss, as are the next four.")
+@click.option("--label-smoothing", type=float)
+@click.option("--reduction", type=click.Choice(REDUCTIONS))
+@click.option("--z-loss", type=float)
+@click.option("--softcap", type=float)
 @options.filters
 @click.option("--draws", type=click.IntRange(1, 10**7), help="For sample. Default: 10000.")
 @click.option("--row", type=click.IntRange(0), help="Which row, if LOGITS is a file of several.")
@@ -94,6 +108,8 @@ def add(file: Path, logits: tuple[str, ...], note: str, **settings: Any) -> None
     if file.suffix != ".json":
         raise click.UsageError(f"the vector file comes first, ending in .json, not {file}")
     row, key, columns, name = map(settings.pop, ("row", "key", "columns", "name"))
+    for each in ("probabilities", "upstream", "weight"):
+        settings[each] = (settings[each] and options.numbers([settings[each]])) or None
     case = building.user_case(one_row(logits, row, key, columns), settings, name, note)
     building.add([case], file)
     click.echo(f"added {case.id} to {file}" + (f"; it expects {case.error}" if case.error else ""))

@@ -1,6 +1,7 @@
 """Write vector files: the bundled suite, an expanded copy of it, or one case of a user's."""
 
 import hashlib
+import math
 import re
 from pathlib import Path
 from typing import Any
@@ -81,9 +82,17 @@ def export(cases: list[Stored], folder: Path) -> None:
 
 def user_case(logits: Floats, settings: dict[str, Any], name: str | None, note: str) -> Stored:
     """`settings` are a request's; one that is None is left out."""
-    request = rounded(Request(logits=logits, masked=(logits == -np.inf).any(), **settings))
-    for each in request.settings.keys() - request.operation.settings:
+    given = {name: value for name, value in settings.items() if value is not None}
+    request = Request(given.pop("op"), given.pop("dtype"), logits, reduction=given.get("reduction"))
+    for each in given.keys() - request.operation.settings:
         raise CannotCheck(f"{request.op} takes no {flag_of(each)}")
+    for each in (each for each in given if isinstance(given[each], list)):
+        if len(given[each]) != math.prod(shape := request.shape_of(request.per(each))):
+            raise CannotCheck(
+                f"{flag_of(each)} needs {math.prod(shape)} here, not {len(given[each])}"
+            )
+        given[each] = np.reshape(given[each], shape)
+    request = rounded(request.replace(masked=(logits == -np.inf).any(), **given))
     if lacking := [each.name for each in request.lacking() if each.name not in ("draws", "seed")]:
         raise CannotCheck(f"{request.op} needs --{lacking[0]}")
     request = Request.fitted(request.op, request.dtype, request.logits, **request.settings)

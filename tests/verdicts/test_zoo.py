@@ -47,12 +47,19 @@ def test_a_sound_member_passes_in_every_dtype(name):
     assert set(ran.port["skips"]) <= {"strict only", "another filter order", *undeclared}
 
 
-@pytest.mark.parametrize("name", SOUND)
-def test_a_sound_member_survives_fuzzing(name):
-    cases = int(os.environ.get("LOGITCHECK_FUZZ_CASES", 1000))
-    sound = SOUND[name]
-    ran = judged(sound, cases=fuzzed(cases, sound.ops, sound.features, sound.fixed_order))
-    assert (ran.status, ran.port["passed"]) == (0, cases), ran.out
+def declared(member):
+    return member.ops, member.features, member.fixed_order
+
+
+@pytest.mark.parametrize(
+    "first", {declared(SOUND[name]): name for name in reversed(SOUND)}.values()
+)
+def test_each_sound_member_survives_fuzzing(first):
+    """Those that declare the same get the same cases, which are drawn and solved once."""
+    cases = fuzzed(int(os.environ.get("LOGITCHECK_FUZZ_CASES", 1000)), *declared(SOUND[first]))
+    for sound in (each for each in SOUND.values() if declared(each) == declared(SOUND[first])):
+        ran = judged(sound, cases=cases)
+        assert (ran.status, ran.port["passed"]) == (0, len(cases)), ran.out
 
 
 def test_one_case_that_fits_several_faults_gets_no_guess():

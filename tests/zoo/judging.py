@@ -59,9 +59,8 @@ class Enough(BaseException):
     """Hypothesis would take an ordinary exception for a failure."""
 
 
-@cache
 def fuzzed(count, ops, features, order):
-    """That many distinct cases that are sent at `stable`, drawn and solved once for all members."""
+    """That many distinct cases that are sent at `stable`."""
     cases, seen = [], set()
 
     @settings(max_examples=10**9, suppress_health_check=list(HealthCheck))

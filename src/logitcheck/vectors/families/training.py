@@ -234,7 +234,9 @@ def soft_labels(op: str, dtype: Dtype) -> Rows:
     small = 2 * dtype.out
     yield dressed(op, "small-label", [0, -1000, 1], probabilities=[0.5 - small, small, 0.5])
     if dtype.name != "float16":
-        yield dressed(op, "tiny-label", [0, -(2.0**42)], probabilities=[1, 2.0**-40])
+        rests = [2.0**-power for power in range(0, 41, 8 if dtype.bits < 16 else 20)]
+        labels = [*-np.diff(rests), rests[-1]]  # each is exact, and they sum to 1
+        yield dressed(op, "tiny-label", [0] * (len(rests) - 1) + [-(2.0**42)], probabilities=labels)
 
 
 @family("", "Invalid input is accepted, or a row with no result gets a plausible one.", TRAINING)

@@ -133,9 +133,15 @@ def others():
             Path(f"{file}.json").write_text(json.dumps(content))
         return command("diagnose", f"{name}-a.json", f"{name}-b.json")
 
-    def conforms(*shape):
-        z = logits(*shape)
-        return next(calls(partial(logitcheck.assert_conforms, "softmax", z, logitcheck.softmax(z))))
+    def conforms(op, *shape):
+        z, settings = logits(*shape), {}
+        if "cross_entropy" in op:
+            targets = RANDOM.integers(shape[-1], size=shape[:-1])
+            settings = {"target": targets, "ignore_index": -100, "reduction": "mean"}
+        if op.endswith("_backward"):
+            settings["upstream"] = 1.0 if settings else logits(*shape)
+        got = getattr(logitcheck, op)(z, **settings)
+        return next(calls(partial(logitcheck.assert_conforms, op, z, got, **settings)))
 
     def plugin(settings):
         Path("test_gate.py").write_text(f"import logitcheck\ntest_it = logitcheck.conformance({settings})")  # fmt: skip
@@ -150,7 +156,13 @@ def others():
     validate = partial(command, "vectors", "validate")
     pair("`vectors validate`", "one case", validate("one.json"), "the suite", validate())
     pair("`diagnose`", "3 logits", capture("s", 1, 3), "64 × 50,257", capture("l", 64, VOCABULARY))
-    pair("`assert_conforms`", "3 logits", conforms(3), "256 × 50,257", conforms(256, VOCABULARY))
+    for op in ("softmax", "softmax_backward", "cross_entropy", "cross_entropy_backward"):
+        what = f"`assert_conforms`, {'the mean of ' * ('cross' in op)}`{op}`"
+        pair(what, "3 logits", conforms(op, 3), "256 × 50,257", conforms(op, 256, VOCABULARY))
+    Path("eager.py").write_text("import scipy.special\ndef attention(q, k, v):\n    return scipy.special.softmax(q @ k.mT / 4, axis=-1) @ v")  # fmt: skip
+    attending = partial(command, "run", "--call", "eager.py:attention", "--attention", "bhsd", "--dtype", "float32")  # fmt: skip
+    one = attending("--select", "softmax/ties/*")
+    pair("`--attention`, NumPy in float32", "one family", one, "every vector", attending())
     one = plugin("port='cpp', select='softmax/ties/*'")
     pair("pytest plugin, cpp", "one family", one, "every vector", plugin("port='cpp'"))
     check = partial(logitcheck.check, scipy.special.softmax, dtype="float32")

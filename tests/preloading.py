@@ -5,7 +5,7 @@ import gc
 from logitcheck import cli  # noqa: F401
 from logitcheck.checks import fuzz, run  # noqa: F401
 from logitcheck.inputs import rows  # noqa: F401
-from logitcheck.lab import diagnose, explain  # noqa: F401
+from logitcheck.lab import explain, sides  # noqa: F401
 from logitcheck.vectors import building, loading  # noqa: F401
 
 loading.load()

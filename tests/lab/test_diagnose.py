@@ -38,6 +38,17 @@ def test_planted_causes_are_named(here, causes):
         (Z | {"engine": "transformers", "do_sample": False}, Z | {"top_k": -1}, ["temperature"], "greedy"),
         ({"logits": [1, 1], "top_k": 1}, {"logits": [1, 1], "top_k": 1, "engine": "vllm"}, ["top_k"], "and ties"),
         (Z | {"tokens": ["a", "\x1b[2J", "c"]}, Z | {"top_k": 1}, ["top_k"], r"1 '\x1b[2J'"),
+        (Z, Z | {"top_p": 0}, ["top_p"], "from off to 0"),
+        (Z, Z | {"repeat_penalty": 1.3}, ["repetition_penalty"], "by an unknown amount"),
+        (Z, Z | {"repetition_penalty": 2, "history": [0, 2], "penalty_window": 1}, ["repetition_penalty"], "0.0071"),
+        (Z, Z | {"repeat_penalty": 1.3, "repeat_last_n": 0}, [], "only sampling"),
+        (Z, Z | {"presence_penalty": 1, "frequency_penalty": 1, "history": [0, 0]}, ["frequency_penalty", "presence_penalty"], "0.6079"),
+        (Z, Z | {"presence_penalty": 1, "history": []}, [], "noise"),
+        (Z, Z | {"logit_bias": [[0, False]]}, ["logit_bias"], "0.7229"),
+        (Z | {"engine": "transformers", "top_k": None}, Z | {"top_k": 50}, [], "transformers's default top_k 50"),
+        (Z | {"transformers_version": "5", "temperature": 0.6}, Z | {"temperature": 0}, [], "0% of the time"),
+        (FALLING | {"engine": "ollama"}, FALLING | {"engine": "llama.cpp"}, [], "only sampling"),
+        (Z | {"dry_multiplier": 0, "dry_base": 1}, Z | {"dry_base": 2, "top_n_sigma": -1}, [], "only sampling"),
         (Z | {"mirostat": 1}, Z | {"mirostat": 1.0}, [], "Not modelled: mirostat: the same in both"),
     ],
 )  # fmt: skip
@@ -65,9 +76,7 @@ def test_another_models_logits_are_not_a_scale(here):
     assert ran.report["causes"] == ["logits"]
 
 
-@pytest.mark.parametrize(
-    "extra", [{"repetition_penalty": 1.2}, {"temprature": 2}, {"options": {"seed": 1}}]
-)
+@pytest.mark.parametrize("extra", [{"typical_p": 0.2}, {"temprature": 2}, {"options": {"seed": 1}}])
 def test_an_unmodelled_difference_is_never_only_sampling(here, extra):
     ran = diagnosed(Z, Z | extra)
     name = next(iter(extra.get("options", extra)))
@@ -87,7 +96,9 @@ def test_an_unmodelled_difference_is_never_only_sampling(here, extra):
         (Z | {"tokens": ["a", "x", "c"]}, "token 1 is 'b'"),
         (Z | {"tokens": ["a"]}, "tokens names 1"),
         (Z | {"temperature": -1}, "$.temperature"),
-        (Z | {"top_p": 0}, "$.top_p"),
+        (Z | {"top_p": 1.5}, "$.top_p"),
+        (Z | {"history": [3]}, "outside the row"),
+        (Z | {"logit_bias": {"1": "much"}}, "a number for each token"),
         (Z | {"order": ["top_k"]}, "order must hold"),
         (Z | {"engine": "tgi"}, "is not one of"),
         (Z | {"top_k": 1, "options": {"top_k": 2}}, "one value under options"),

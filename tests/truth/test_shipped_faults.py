@@ -47,7 +47,14 @@ KEPT = {
     "temperature ignored by top-p": ([3, 2, 1], {"temperature": 0.5, "top_p": 0.8}, [0]),
 } | {
     engine: ([4, 3, 2, 1, 0], FALLING | {"order": ENGINE_ORDERS[engine]}, list(range(count)))
-    for engine, count in {"transformers": 4, "vllm": 3, "llama.cpp": 2, "ollama": 4}.items()
+    for engine, count in {
+        "transformers": 4,
+        "vllm": 3,
+        "llama.cpp": 2,
+        "ollama": 2,
+        "ollama-mlx": 4,
+        "sglang": 4,
+    }.items()
 }
 
 

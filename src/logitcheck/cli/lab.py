@@ -78,24 +78,28 @@ def explain(words: tuple[str, ...], file: str | None, **given: Any) -> None:
 @click.command()
 @click.argument("before", type=INPUT_FILE)
 @click.argument("after", type=INPUT_FILE)
+@click.option(
+    "--before-request", type=INPUT_FILE, help="Its request body, or a generation_config.json."
+)
+@click.option("--after-request", type=INPUT_FILE, help="The same. Default: as the other.")
 @options.key
 @options.columns
 @click.option("--json", type=OUTPUT, help="Write the causes and their figures as JSON.")
-def diagnose(
-    before: str, after: str, key: str | None, columns: str | None, json: Path | None
-) -> None:
-    """Find why the output changed between two captures of one prompt.
+def diagnose(before: str, after: str, json: Path | None, **given: Any) -> None:
+    """Find why the output for one prompt changed.
 
-    A capture is a JSON object with `logits`, and optionally `temperature`, `top_k`, `top_p`,
-    `min_p`, `order`, `tokens` and `engine`.
+    BEFORE and AFTER are each a saved response with top log-probabilities, from the OpenAI chat or
+    completions API, llama-server or Ollama; or a capture, which is a JSON object with `logits`
+    and the sampler's settings.
     """
     from logitcheck.lab import telling
-    from logitcheck.lab.captures import read_capture
-    from logitcheck.lab.diagnose import diagnose as diagnosed
+    from logitcheck.lab.sides import diagnosed
 
-    old, new = (read_capture(Path(each), key, columns) for each in (before, after))
-    options.refuse_overwriting([json], [*old.files, *new.files])
-    diagnosis = diagnosed(old, new)
+    requests = [given[name] and Path(given[name]) for name in ("before_request", "after_request")]
+    diagnosis, files = diagnosed(
+        [Path(before), Path(after)], requests, given["key"], given["columns"]
+    )
+    options.refuse_overwriting([json], [*files, *requests])
     click.echo(telling.as_text(diagnosis))
     if json:
         write_text(json, telling.as_json(diagnosis))

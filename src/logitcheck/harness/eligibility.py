@@ -4,17 +4,10 @@ import numpy as np
 
 from logitcheck.model.cases import Batch, Screened
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import FILTERS, LOSS_SETTINGS, is_order
+from logitcheck.model.operations import FILTERS, LOSS_SETTINGS, is_order, orders_differ
 from logitcheck.model.precision import Grade
 from logitcheck.model.requests import Request
 from logitcheck.truth.errors import error_of
-
-_NOT_COMMUTING = (
-    ("temperature", "top_p"),
-    ("temperature", "min_p"),
-    ("top_k", "top_p"),
-    ("top_p", "min_p"),
-)
 
 
 def skip_reason(batch: Batch, hello: Hello, grade: Grade) -> str:
@@ -55,8 +48,4 @@ def _is_undefined(request: Request) -> bool:
 def order_matters(request: Request, own: tuple[str, ...]) -> bool:
     """FIL-5. An invalid order is not the port's own either."""
     asked = request["order"]
-    return not is_order(asked) or any(
-        (asked.index(one) < asked.index(other)) != (own.index(one) < own.index(other))
-        for one, other in _NOT_COMMUTING
-        if request.is_on(one) and request.is_on(other)
-    )
+    return not is_order(asked) or orders_differ(asked, own, request.is_on)

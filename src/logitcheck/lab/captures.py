@@ -1,40 +1,31 @@
 """A capture: the logits of one prompt, and the settings that sampled from them."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import Meta
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.inputs.tables import Table, check_logits, of_json, only_table, read_json
+from logitcheck.inputs.tables import Table, check_logits, of_json, only_table
 from logitcheck.model.arrays import Floats
-from logitcheck.model.operations import STEPS, is_order
 
-from .settings import ENGINES, Settings
+from .engines import Configured, configured, flattened
 
 
-class _Modelled(msgspec.Struct):
-    temperature: Annotated[float, Meta(ge=0, le=1e300)] | None = None
-    top_k: Annotated[int, Meta(ge=-1)] | None = None  # several engines write off as -1
-    top_p: Annotated[float, Meta(gt=0, le=1)] | None = None
-    min_p: Annotated[float, Meta(ge=0, le=1)] | None = None
-    order: tuple[str, ...] | None = None
-    engine: str | None = None
-    do_sample: bool | None = None
+class _Labels(msgspec.Struct):
     tokens: list[str | int] | None = None
+    history: list[int | list[int]] | None = None
 
 
 @dataclass(frozen=True)
 class Capture:
     path: Path
     logits: Table
-    settings: Settings
+    config: Configured
     tokens: list[str | int] | None
-    unmodelled: dict[str, Any]
+    histories: list[list[int]] | None  # for each row, the tokens so far
     files: list[Path]  # that it was read from
 
     def rows(self) -> "list[Floats]":
@@ -46,15 +37,14 @@ class Capture:
         return list(rows)
 
 
-def read_capture(path: Path, key: str | None, columns: str | None) -> Capture:
+def capture_of(
+    path: Path,
+    content: dict[str, Any],
+    request: dict[str, Any],
+    key: str | None,
+    columns: str | None,
+) -> Capture:
     """`key` and `columns` choose the logits in a file that the capture names."""
-    content = (
-        read_json(path) if path.suffix.lower() not in (".npy", ".npz", ".safetensors") else None
-    )
-    if not isinstance(content, dict) or "logits" not in content:
-        raise CannotCheck(
-            f'{path} is no capture: that is a JSON object such as {{"logits": [1, 2]}}'
-        )
     given_logits = content.pop("logits")
     files = [path, path.parent / given_logits] if isinstance(given_logits, str) else [path]
     if files[1:]:
@@ -62,39 +52,31 @@ def read_capture(path: Path, key: str | None, columns: str | None) -> Capture:
     else:
         logits = of_json(f"{path}: logits", given_logits)
     check_logits(logits)
-    if isinstance(options := content.get("options"), dict):  # where Ollama keeps its settings
-        del content["options"]
-        if twice := [name for name, value in options.items() if content.get(name, value) != value]:
-            raise CannotCheck(f"{path}: {twice[0]} has one value under options and another outside")
-        content |= options
     try:
-        given = msgspec.convert(content, _Modelled, strict=False)
+        labels = msgspec.convert(content, _Labels)
     except msgspec.ValidationError as error:
         raise CannotCheck(f"{path}: {error}") from None
-    if given.order is not None and not is_order(given.order):
-        raise CannotCheck(f"{path}: order must hold each of {', '.join(STEPS)} once")
-    if given.tokens is not None and len(given.tokens) != logits.shape[-1]:
+    if labels.tokens is not None and len(labels.tokens) != logits.shape[-1]:
         raise CannotCheck(
-            f"{path}: tokens names {len(given.tokens):,} candidates, "
+            f"{path}: tokens names {len(labels.tokens):,} candidates, "
             f"but a row has {logits.shape[-1]:,} logits"
         )
-    unmodelled = {k: v for k, v in content.items() if k not in _Modelled.__struct_fields__}
-    return Capture(path, logits, _settings(path, given, content), given.tokens, unmodelled, files)
+    own = flattened(path, {k: v for k, v in content.items() if k not in _Labels.__struct_fields__})
+    config = configured(
+        path, request | own, "llama.cpp" if "generation_settings" in content else ""
+    )
+    return Capture(
+        path, logits, config, labels.tokens, _histories(path, labels.history, logits), files
+    )
 
 
-def _settings(path: Path, given: _Modelled, content: dict[str, Any]) -> Settings:
-    defaults = Settings()
-    if given.engine is not None:
-        known = {re.sub(r"[\W_]", "", name): each for name, each in ENGINES.items()}
-        if (name := re.sub(r"[\W_]", "", given.engine.lower())) not in known:
-            raise CannotCheck(
-                f"{path}: the engine {given.engine} is not one of {', '.join(ENGINES)}. "
-                "Leave it out, and give its order and settings."
-            )
-        defaults = known[name]
-        if name == "transformers" and content.get("top_k", 0) is None:  # there, None is off
-            defaults = replace(defaults, top_k=0)
-    values = {name: getattr(given, name) for name in (*STEPS, "order")}
-    settings = replace(defaults, **{k: v for k, v in values.items() if v is not None})
-    settings = replace(settings, top_k=max(settings.top_k, 0))
-    return replace(settings, temperature=0.0) if given.do_sample is False else settings
+def _histories(path: Path, given: Any, logits: Table) -> list[list[int]] | None:
+    if given is None:
+        return None
+    is_one = not any(isinstance(each, list) for each in given)
+    histories = [given] * logits.row_count if is_one else given
+    if len(histories) != logits.row_count or not all(isinstance(each, list) for each in histories):
+        raise CannotCheck(f"{path}: history must be one list of indexes, or one for each row")
+    if not all(0 <= token < logits.shape[-1] for each in histories for token in each):
+        raise CannotCheck(f"{path}: history holds an index outside the row")
+    return list(histories)

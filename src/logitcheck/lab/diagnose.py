@@ -1,9 +1,7 @@
-"""`logitcheck diagnose`: change one thing at a time, and measure how far each moves the output."""
+"""`logitcheck diagnose` on captures: change one thing at a time, and measure what each moves."""
 
-import json
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -11,86 +9,31 @@ import numpy as np
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.arrays import Floats
-from logitcheck.model.operations import STEPS
 
 from .captures import Capture
+from .engines import assumptions, changed_settings, unmodelled_values, with_changes
+from .findings import MOVERS, NOISE, UNKNOWN, Change, Diagnosis, Effect, Move, Shape, change_of
 from .scaling import Fit, fit
-from .settings import Distribution
-
-NOISE = 0.001
-_SETTINGS = (*STEPS, "order")
-_MOVERS = 5
+from .settings import ADJUSTMENTS, PENALTIES, Distribution
 
 Applied = frozenset[str]  # the changes that have been made to BEFORE
-
-
-@dataclass(frozen=True)
-class Shape:
-    """Of the final distribution, averaged over the rows."""
-
-    entropy: float
-    perplexity: float
-    kept: float
-
-
-@dataclass(frozen=True)
-class Move:
-    row: int
-    index: int
-    token: str | int | None
-    before: float
-    after: float
-
-
-@dataclass(frozen=True)
-class Effect:
-    distance: float  # total variation, averaged over the rows
-    worst_row: float
-    before: Shape
-    after: Shape
-    moved_most: list[Move]
-
-    @property
-    def is_noise(self) -> bool:
-        return self.worst_row < NOISE
-
-
-@dataclass(frozen=True)
-class Change:
-    cause: str
-    before: Any
-    after: Any
-    effect: Effect
-    needs_the_others: bool  # it shows only once the other changes are made
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    rows: int
-    candidates: int
-    overall: Effect
-    changes: list[Change]  # the largest first
-    unmodelled: dict[str, tuple[str, str]]  # each capture's value, as JSON
-    draws_differ: float  # the chance that two draws from one row of AFTER differ
-
-    @property
-    def causes(self) -> list[Change]:
-        return [change for change in self.changes if not change.effect.is_noise]
-
-    @property
-    def unexplained(self) -> list[str]:
-        return [name for name, (old, new) in self.unmodelled.items() if old != new]
 
 
 def diagnose(before: Capture, after: Capture) -> Diagnosis:
     _require_comparable(before, after)
     old_rows, new_rows = before.rows(), after.rows()
-    scaling = fit(old_rows, new_rows)
-    changed = _changed(before, after, scaling)
+    scaling, both = fit(old_rows, new_rows), (before.config.settings, after.config.settings)
+    changed = changed_settings(*both)
+    changed |= {"logit_scale": (1.0, scaling.scale)} if scaling.scale != 1 else {}
+    changed |= {"logits": (None, None)} if scaling.has_remainder else {}
+    histories = before.histories or after.histories
+    blind = (
+        [] if histories else [name for name in PENALTIES if any(each.is_on(name) for each in both)]
+    )
+    if any(isinstance(token, str) for each in both for token, _ in each.logit_bias):
+        blind.append(ADJUSTMENTS[0])
     nothing: Applied = frozenset()
     everything = frozenset(changed)
-    # Each change is made to BEFORE, and is also undone from AFTER: a wider top_k moves nothing
-    # while the old top_p still binds.
     steps = {(nothing, everything)}
     for cause in changed:
         steps |= {(nothing, frozenset([cause])), (everything - {cause}, everything)}
@@ -98,24 +41,29 @@ def diagnose(before: Capture, after: Capture) -> Diagnosis:
     meters: dict[tuple[Applied, Applied], _Meter] = defaultdict(_Meter)
     collisions = []
     for number, (old, new) in enumerate(zip(old_rows, new_rows, strict=True)):
-        final = cache(partial(_distribution, before, after, scaling, old, new))
+        history = histories[number] if histories else []
+        final = cache(partial(_distribution, before, after, scaling, old, new, history))
         for step in steps:
             meters[step].add(number, final(step[0]), final(step[1]), before.tokens or after.tokens)
         collisions.append(float(np.square(final(everything).p).sum()))
 
     changes = []
-    for cause, (was, now) in changed.items():
-        alone = meters[nothing, frozenset([cause])].effect()
-        last = meters[everything - {cause}, everything].effect()
-        hidden = alone.is_noise and not last.is_noise
-        changes.append(Change(cause, was, now, last if hidden else alone, hidden))
-    changes.sort(key=lambda change: (change.effect.is_noise, -change.effect.distance))
+    for cause, values in changed.items():
+        alone, last = meters[nothing, frozenset([cause])], meters[everything - {cause}, everything]
+        measured = change_of(cause, values, alone.effect(), last.effect())
+        changes.append(Change(cause, *values, UNKNOWN) if cause in blind else measured)
+    rows = f"{len(old_rows):,} {'rows' if old_rows[1:] else 'row'} of {len(old_rows[0]):,} logits"
+    means = ", and figures are means over the rows" if old_rows[1:] else ""
+    left_out = (
+        f"The other figures leave out {', '.join(blind)}: give `history`, and tokens as indexes."
+    )
     return Diagnosis(
-        len(old_rows),
-        len(old_rows[0]),
-        meters[nothing, everything].effect(),
+        f"Compared {rows}. Distance is total variation{means}.",
+        UNKNOWN if changed.keys() & blind else meters[nothing, everything].effect(),
         changes,
-        _unmodelled(before, after),
+        unmodelled_values(before.config, after.config),
+        assumptions(before.config, after.config),
+        [left_out] if blind else [],
         max(1 - float(np.mean(collisions)), 0.0),
     )
 
@@ -132,6 +80,10 @@ def _require_comparable(before: Capture, after: Capture) -> None:
             f"{before.path} has {old.row_count:,} rows and {after.path} has {new.row_count:,}. "
             "Capture the same positions of the same prompt; if you did, the tokenization changed."
         )
+    if before.histories and after.histories and before.histories != after.histories:
+        raise CannotCheck(
+            f"{before.path} and {after.path} differ in history, so in their positions"
+        )
     if before.tokens and after.tokens and before.tokens != after.tokens:
         at = next(i for i, token in enumerate(before.tokens) if token != after.tokens[i])
         raise CannotCheck(
@@ -141,27 +93,21 @@ def _require_comparable(before: Capture, after: Capture) -> None:
         )
 
 
-def _changed(before: Capture, after: Capture, scaling: Fit) -> dict[str, tuple[Any, Any]]:
-    old, new = before.settings, after.settings
-    changed = {name: (getattr(old, name), getattr(new, name)) for name in _SETTINGS}
-    changed["logit_scale"] = 1.0, scaling.scale
-    changed = {name: pair for name, pair in changed.items() if pair[0] != pair[1]}
-    if old.keeps_ties != new.keeps_ties and old.top_k == new.top_k != 0:
-        was, now = (f"{each.top_k}{' and ties' * each.keeps_ties}" for each in (old, new))
-        changed["top_k"] = was, now
-    return changed | ({"logits": (None, None)} if scaling.has_remainder else {})
-
-
 @np.errstate(over="ignore")
 def _distribution(
-    before: Capture, after: Capture, scaling: Fit, old: Floats, new: Floats, applied: Applied
-) -> Distribution:
-    names = [name for name in _SETTINGS if name in applied] + ["keeps_ties"] * ("top_k" in applied)
-    settings = replace(before.settings, **{name: getattr(after.settings, name) for name in names})
+    before: Capture, after: Capture, scaling: Fit, old: Floats, new: Floats, history: list[int],
+    applied: Applied,
+) -> Distribution:  # fmt: skip
+    settings = with_changes(before.config.settings, after.config.settings, applied)
     logits, scale = (new, 1 / scaling.scale) if "logits" in applied else (old, 1.0)
     if "logit_scale" in applied:
         scale = 1.0 if "logits" in applied else scaling.scale
-    return settings.distribution(logits if scale == 1 else (logits - logits.max()) * scale)
+    # A repetition penalty sees the logits' signs, so for it they are not shifted.
+    origin = 0 if settings.is_on("repetition_penalty") else logits.max()
+    adjusted = settings.adjusted(logits if scale == 1 else (logits - origin) * scale, history)
+    if not np.isfinite(adjusted.max()):
+        raise CannotCheck("the bias or a penalty leaves no finite logit")
+    return settings.distribution(adjusted)
 
 
 class _Meter:
@@ -175,7 +121,7 @@ class _Meter:
         shifts = np.abs(new.p - old.p)
         self.figures.append((shifts.sum() / 2, old.entropy, old.kept, new.entropy, new.kept))
         moved = np.flatnonzero(shifts >= max(NOISE / 10, shifts.max() / 100))
-        for i in moved[np.argsort(-shifts[moved], kind="stable")[:_MOVERS]].tolist():
+        for i in moved[np.argsort(-shifts[moved], kind="stable")[:MOVERS]].tolist():
             token = tokens[i] if tokens else None
             self.moves.append(Move(row, i, token, float(old.p[i]), float(new.p[i])))
 
@@ -183,21 +129,9 @@ class _Meter:
         distance, old_entropy, old_kept, new_entropy, new_kept = np.mean(self.figures, 0).tolist()
         return Effect(
             distance,
+            distance,
             float(max(each[0] for each in self.figures)),
             Shape(old_entropy, math.exp(old_entropy), old_kept),
             Shape(new_entropy, math.exp(new_entropy), new_kept),
-            sorted(self.moves, key=lambda move: -abs(move.after - move.before))[:_MOVERS],
+            sorted(self.moves, key=lambda move: -abs(move.after - move.before))[:MOVERS],
         )
-
-
-def _unmodelled(before: Capture, after: Capture) -> dict[str, tuple[str, str]]:
-    def shown(capture: Capture, name: str) -> str:
-        if name not in capture.unmodelled:
-            return "not given"
-        return json.dumps(capture.unmodelled[name], sort_keys=True, ensure_ascii=False)
-
-    found = {}
-    for name in before.unmodelled | after.unmodelled:
-        same = before.unmodelled.get(name, ...) == after.unmodelled.get(name, ...)  # 1 is 1.0
-        found[name] = shown(before, name), shown(before if same else after, name)
-    return found

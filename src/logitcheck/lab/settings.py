@@ -1,4 +1,4 @@
-"""Sampling settings as engines read them, and the distribution that they give."""
+"""A sampler's settings, and the distribution that they give."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,10 @@ import numpy as np
 
 from logitcheck import reference
 from logitcheck.model.arrays import Floats, Indexes
-from logitcheck.model.operations import ENGINE_ORDERS, SETTINGS, STEPS
+from logitcheck.model.operations import SETTINGS, STEPS
+
+PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
+ADJUSTMENTS = ("logit_bias", *PENALTIES)  # they change the logits before the four steps
 
 
 @dataclass(frozen=True)
@@ -18,10 +21,34 @@ class Settings:
     min_p: float = SETTINGS["min_p"].off
     order: tuple[str, ...] = STEPS
     keeps_ties: bool = False  # at the k-th candidate
+    logit_bias: tuple[tuple[int | str, float], ...] = ()  # a token may be given by its text
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    penalty_window: int | None = None  # how many of the last tokens count; None is all
+
+    def is_on(self, name: str) -> bool:
+        return bool(getattr(self, name) != getattr(Settings, name))
 
     @property
     def filters(self) -> bool:
-        return any(getattr(self, step) != SETTINGS[step].off for step in STEPS[1:])
+        return any(map(self.is_on, STEPS[1:]))
+
+    def adjusted(self, logits: Floats, history: list[int]) -> Floats:
+        """After the bias, then the repetition penalty, then the additive two."""
+        if not any(map(self.is_on, ADJUSTMENTS)):
+            return logits
+        logits = logits.copy()
+        for token, bias in self.logit_bias:
+            if isinstance(token, int) and 0 <= token < len(logits):
+                logits[token] += bias
+        seen, counts = np.unique(
+            np.array(history[-(self.penalty_window or 0) :], int), return_counts=True
+        )
+        own, r = logits[seen], self.repetition_penalty
+        logits[seen] = np.where(own > 0, own / r, own * r) - self.frequency_penalty * counts
+        logits[seen] -= self.presence_penalty
+        return logits
 
     def survivors(self, logits: Floats) -> Indexes:
         if self.temperature == 0:
@@ -48,11 +75,3 @@ class Distribution:
     p: Floats
     kept: int
     entropy: float
-
-
-ENGINES = {
-    "transformers": Settings(1.0, 50, 1.0, 0.0, ENGINE_ORDERS["transformers"], keeps_ties=True),
-    "vllm": Settings(1.0, 0, 1.0, 0.0, ENGINE_ORDERS["vllm"], keeps_ties=True),
-    "llama.cpp": Settings(0.8, 40, 0.95, 0.05, ENGINE_ORDERS["llama.cpp"]),
-    "ollama": Settings(0.8, 40, 0.9, 0.0, ENGINE_ORDERS["ollama"]),
-}

@@ -2,13 +2,16 @@
 
 import difflib
 import json
+import math
 from dataclasses import asdict
 from typing import Any
 
-from logitcheck.model.operations import SETTINGS, STEPS
+from logitcheck.model.operations import STEPS
 from logitcheck.reports.text import columns, printable
 
-from .diagnose import NOISE, Change, Diagnosis, Effect
+from .engines import KEEPS_ONE
+from .findings import NOISE, Change, Diagnosis, Effect, Parting
+from .settings import ADJUSTMENTS, Settings
 
 _CONFIGURATION = (
     "where {0} is set: the request, the client's defaults and the server's configuration"
@@ -23,32 +26,32 @@ _NEXT = {
 
 
 def as_text(diagnosis: Diagnosis) -> str:
-    overall, rows = diagnosis.overall, diagnosis.rows
+    overall, effects = diagnosis.overall, [change.effect for change in diagnosis.changes]
     table = [["change", "", "distance", "entropy", "perplexity", "kept", ""]]
     for change in diagnosis.changes:
-        remark = "only with the other changes" * change.needs_the_others
+        remark = "only with the other changes" if change.needs_the_others else ""
         remark = "noise" if change.effect.is_noise else remark
-        table.append([change.cause, _values(change), *_figures(change.effect), remark])
+        table.append([change.cause, printable(_values(change)), *_figures(change.effect), remark])
     table.append(["all together", "", *_figures(overall), ""])
-    lines = [
-        f"Compared {rows:,} {'row' if rows == 1 else 'rows'} of {diagnosis.candidates:,} logits. "
-        f"Distance is total variation{', and figures are means over the rows' * (rows > 1)}.",
-        "",
-        *columns(table, left=(0, 1, 6)),
-    ]
+    if not any(each.before for each in (overall, *effects)):
+        table = [[*row[:3], row[-1]] for row in table]
+    lines = [diagnosis.compared, *diagnosis.notes]
+    lines += list(map(printable, _parted(diagnosis.parting))) if diagnosis.parting else []
+    lines += [f"Assumed {each}." for each in diagnosis.assumed]
+    lines += ["", *columns(table, left=(0, 1, len(table[0]) - 1))]
     if moves := overall.moved_most:
-        table = [["moved most", "row", "before", "after"]] + [
-            [
-                printable(f"{move.index}" + f" {move.token!r}" * (move.token is not None)),
-                *(str(move.row), f"{move.before:.4f}", f"{move.after:.4f}"),
-            ]
-            for move in moves
-        ]
+        table = [["moved most", "row" if overall.before else "position", "before", "after"]]
+        for move in moves:
+            names = [repr(each) for each in (move.index, move.token) if each is not None]
+            figures = str(move.row), f"{move.before:.4f}", f"{move.after:.4f}"
+            table.append([printable(" ".join(names)), *figures])
         lines += ["", *columns(table)]
     lines += [""] * bool(diagnosis.unmodelled)
     for name, (old, new) in diagnosis.unmodelled.items():
         values = f"the same in both, {old[:60]}" if old == new else f"{old[:60]} → {new[:60]}"
-        near = difflib.get_close_matches(name.lower(), [*STEPS, "order", "engine"], 1, 0.75)
+        near = difflib.get_close_matches(
+            name.lower(), [*STEPS, *ADJUSTMENTS, "order", "engine"], 1, 0.75
+        )
         guess = f" (did you mean {near[0]}?)" if near else ""
         lines.append(printable(f"Not modelled: {name}{guess}: {values}"))
     return "\n".join([*lines, "", *map(printable, conclusion(diagnosis))])
@@ -64,6 +67,9 @@ def as_json(diagnosis: Diagnosis) -> str:
             {"name": name, "differs": old != new}
             for name, (old, new) in diagnosis.unmodelled.items()
         ],
+        "assumed": diagnosis.assumed,
+        "notes": diagnosis.notes,
+        "parting": diagnosis.parting and asdict(diagnosis.parting),
         "draws_differ": diagnosis.draws_differ,
         "summary": summary,
         "next": next_step,
@@ -71,10 +77,35 @@ def as_json(diagnosis: Diagnosis) -> str:
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
 
-def _figures(effect: Effect) -> list[str]:
-    old, new = effect.before, effect.after
+def _parted(parting: Parting) -> list[str]:
+    def told(token: str, margin: float | None, other: str) -> str:
+        if margin is None:
+            return repr(token)
+        return f"{token!r}, {abs(margin):.2g} nats {'below' if margin < 0 else 'above'} {other!r}"
+
+    before = told(parting.before, parting.before_margin, parting.after)
+    after = told(parting.after, parting.after_margin, parting.before)
     return [
-        f"{effect.distance:.4f}",
+        f"The outputs first part at position {parting.position}:",
+        f"  BEFORE has {before}",
+        f"  AFTER has {after}",
+    ]
+
+
+def _distance(effect: Effect) -> str:
+    if (effect.distance, effect.at_most) == (0, 1):
+        return "unknown"
+    if effect.at_most - effect.distance < 5e-5:
+        return f"{effect.distance:.4f}"
+    least, most = math.floor(effect.distance * 1e4), math.ceil(effect.at_most * 1e4)  # outwards
+    return f"{least / 1e4:.4f} to {most / 1e4:.4f}"
+
+
+def _figures(effect: Effect) -> list[str]:
+    if not ((old := effect.before) and (new := effect.after)):
+        return [_distance(effect), "", "", ""]
+    return [
+        _distance(effect),
         f"{old.entropy:.3f} → {new.entropy:.3f}",
         f"{old.perplexity:,.2f} → {new.perplexity:,.2f}",
         f"{round(old.kept, 1):,.9g} → {round(new.kept, 1):,.9g}",
@@ -84,11 +115,13 @@ def _figures(effect: Effect) -> list[str]:
 def _value(cause: str, value: Any) -> str:
     if (cause, value) == ("temperature", 0):
         return "greedy"
-    if cause in STEPS[1:] and value == SETTINGS[cause].off:
+    if cause in (*STEPS[1:], *ADJUSTMENTS) and value == getattr(Settings, cause):
         return "off"
+    if value == KEEPS_ONE:
+        return "0"
     if isinstance(value, tuple):
         return ",".join(value)
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{value:g}" if isinstance(value, float) else f"{value!s:.60}"
 
 
 def _values(change: Change) -> str:
@@ -110,6 +143,11 @@ def _phrase(change: Change) -> str:
     return f"{change.cause} went from {_values(change).replace('→', 'to')}"
 
 
+def _is_near_tie(parting: Parting) -> bool:
+    margins = parting.before_margin, parting.after_margin
+    return all(each is not None and abs(each) < 0.05 for each in margins)
+
+
 def conclusion(diagnosis: Diagnosis) -> tuple[str, str]:
     """A plain sentence, and the next thing to check."""
     overall, causes = diagnosis.overall, diagnosis.causes
@@ -117,12 +155,18 @@ def conclusion(diagnosis: Diagnosis) -> tuple[str, str]:
     caveat = f" Also changed, but not modelled: {unexplained}." * bool(unexplained)
     if causes:
         what = ", and ".join(map(_phrase, causes))
-        growth = overall.after.entropy - overall.before.entropy
+        growth = (
+            overall.after.entropy - overall.before.entropy
+            if overall.before and overall.after
+            else 0
+        )
         result = (
             "more varied" if growth > 0.01 else "less varied" if growth < -0.01 else "different"
         )
         summary = f"The output is {result} because {what}."
-        if overall.is_noise:
+        if not any(change.effect.distance for change in causes):
+            summary = f"The output may be different, by an unknown amount, because {what}."
+        elif overall.is_noise and overall.before:
             summary = f"The changes cancel, and the final distribution is as it was: {what}."
         place = _NEXT.get(causes[0].cause, _CONFIGURATION.format(causes[0].cause))
         if causes[0].cause != "logits" and any(each.cause == "logits" for each in causes):
@@ -135,10 +179,26 @@ def conclusion(diagnosis: Diagnosis) -> tuple[str, str]:
             f"{overall.distance:.4f}.{caveat}",
             "Next, check those changes together.",
         )
+    if diagnosis.parting and diagnosis.draws_differ == 0 and _is_near_tie(diagnosis.parting):
+        return (
+            f"The model did not change: a near tie at position {diagnosis.parting.position} broke "
+            f"the other way, as rounding can make it.{caveat}",
+            "Next, check the batch size, the kernels and the hardware, which all change rounding.",
+        )
     if unexplained:
         return (
             f"Nothing modelled changed the output, but this differs and could: {unexplained}.",
             f"Next, check what {unexplained} does in your engine.",
+        )
+    if diagnosis.draws_differ is None:
+        return (
+            "Nothing that these responses show changed beyond noise, so only sampling is left.",
+            "Next, check the seed, and any setting that the server has of its own.",
+        )
+    if diagnosis.draws_differ == 0 and diagnosis.parting:
+        return (
+            "Both are greedy and their numbers agree, yet one did not take its best token.",
+            "Next, check the settings that the server really used.",
         )
     if diagnosis.draws_differ == 0:
         return (

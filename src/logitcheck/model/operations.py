@@ -11,7 +11,9 @@ ENGINE_ORDERS = {
     "transformers": STEPS,
     "vllm": ("temperature", "min_p", "top_k", "top_p"),
     "llama.cpp": ("top_k", "top_p", "min_p", "temperature"),
-    "ollama": ("top_k", "temperature", "top_p", "min_p"),
+    "ollama": ("top_k", "top_p", "min_p", "temperature"),
+    "ollama-mlx": ("top_k", "temperature", "top_p", "min_p"),
+    "sglang": ("temperature", "top_p", "top_k", "min_p"),
 }
 REDUCTIONS = ("none", "mean", "sum")
 # What an array has one number for. A class is a place in the row, the same in every row.
@@ -42,6 +44,25 @@ class Setting:
 
 def is_order(steps: tuple[str, ...]) -> bool:
     return sorted(steps) == sorted(STEPS)
+
+
+_NOT_COMMUTING = (
+    ("temperature", "top_p"),
+    ("temperature", "min_p"),
+    ("top_k", "top_p"),
+    ("top_p", "min_p"),
+)
+
+
+def orders_differ(
+    first: tuple[str, ...], second: tuple[str, ...], is_on: Callable[[str], bool]
+) -> bool:
+    """FIL-5: whether they disagree on two steps that are on and do not commute."""
+    return any(
+        (first.index(one) < first.index(other)) != (second.index(one) < second.index(other))
+        for one, other in _NOT_COMMUTING
+        if is_on(one) and is_on(other)
+    )
 
 
 _DRAWS = ("num_samples", "n_samples", "size", "n")

@@ -2,11 +2,10 @@
 
 from math import inf
 
-from logitcheck.model.operations import ENGINE_ORDERS
 from logitcheck.model.precision import Dtype
 
 from .family import Row, Rows, family, is_wide, long_row
-from .filters import MIXED
+from .filters import MIXED, ORDERS
 
 SAMPLE: tuple[str, ...] = ("sample",)
 
@@ -42,7 +41,7 @@ def filtered(op: str, dtype: Dtype) -> Rows:
         yield Row("off", MIXED, top_k=0, top_p=1, min_p=0)
         yield Row("much-removed", [0, 0.5, 0.1, 0.4, 0.2, 0.3], top_k=2)
         yield Row("rarely-removed", [0, -7, -1], top_k=2, draws=50_000)
-        for engine, order in {"default": None, **ENGINE_ORDERS}.items():
+        for engine, order in {"default": None, **ORDERS}.items():
             settings = {"temperature": 2, "top_p": 0.85, "min_p": 0.2}
             yield Row(f"order-{engine}", [4, 3, 2, 1, 0], "FIL-5", order=order, **settings)
 

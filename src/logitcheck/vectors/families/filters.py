@@ -10,6 +10,9 @@ from logitcheck.model.precision import Dtype
 from .family import Row, Rows, family, is_wide, label, long_row, scattered
 
 FILTER: tuple[str, ...] = ("filter",)
+# By the names in their ids, which users' known failures hold.
+ORDERS = {name: ENGINE_ORDERS[name] for name in ("transformers", "vllm", "llama.cpp")}
+ORDERS["ollama"] = ENGINE_ORDERS["ollama-mlx"]
 
 # Unsorted, with probabilities 0.0861, 0.6364, 0.0117, 0.2341 and 0.0317.
 MIXED = [1, 3, -1, 2, 0]
@@ -117,11 +120,11 @@ def order(op: str, dtype: Dtype) -> Rows:
     for name, settings in pairs.items():
         yield Row(f"{name}-default", **settings)
         if is_wide(dtype) or name == "4-3-2-1-0":
-            for engine, steps in ENGINE_ORDERS.items():
+            for engine, steps in ORDERS.items():
                 yield Row(f"{name}-{engine}", order=steps, **settings)
     if is_wide(dtype):
         long = long_row(4200, -40, *zip((4199, 2100, 0, 1030, 64), falling, strict=True))
-        for engine, steps in ENGINE_ORDERS.items():
+        for engine, steps in ORDERS.items():
             yield Row(f"4200-{engine}", long, order=steps, temperature=2, top_p=0.85, min_p=0.2)
         everything = {"temperature": 2.5, "top_k": 6, "top_p": 0.87, "min_p": 0.3}
         for steps in permutations(STEPS):

@@ -34,11 +34,8 @@ class Direct(Way):
                 return f"the function takes no array of rank {rank}"
         if "draws" not in names and (request["draws"] or 0) > _MOST_SINGLE_DRAWS:
             return "too many draws to make one at a time"
-        if (
-            run.reduction
-            and request["reduction"] != run.reduction
-            and (request.shape or request.is_reduced)
-        ):
+        is_one_row = not (request.shape or request.is_reduced)
+        if run.reduction not in (None, request["reduction"]) and not is_one_row:
             return f"the function's reduction is {run.reduction}"
         if "softcap" in names and not (request.is_on("softcap") or self._no_cap()):
             return "the function's softcap cannot be turned off"
@@ -98,14 +95,12 @@ class Direct(Way):
 
     def _views(self, request: Request, layout: str) -> dict[str, View]:
         # Writing into a broadcast view would spoil the other rows, through no fault of the code's.
-        own = (
-            layout if layout in VIEWS and not (layout == "broadcast" and self.run.in_place) else ""
-        )
+        is_spoilt = layout == "broadcast" and self.run.in_place
+        own = layout if layout in VIEWS and not is_spoilt else ""
         layouts = dict.fromkeys(request.arrays, own)
         if request.is_on("upstream"):
-            layouts["upstream"] = (
-                layout.removeprefix("upstream-") if layout in UPSTREAM_VIEWS else own
-            )
+            is_its_own = layout in UPSTREAM_VIEWS
+            layouts["upstream"] = layout.removeprefix("upstream-") if is_its_own else own
         views = {}
         for name, each in layouts.items():
             array = request.array(name)

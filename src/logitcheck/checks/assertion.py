@@ -15,7 +15,7 @@ from logitcheck.inputs.tables import Table, check_logits, of_array
 from logitcheck.model.cases import Batch, Screened, Stored
 from logitcheck.model.clauses import titles
 from logitcheck.model.ids import RowIds
-from logitcheck.model.operations import OPERATIONS, REDUCTIONS, SETTINGS
+from logitcheck.model.operations import OPERATIONS
 from logitcheck.model.precision import DTYPES, GRADES, Dtype, Grade, Standard, dtype_name
 from logitcheck.model.requests import Request
 from logitcheck.truth.errors import UNDEFINED, Ambiguous
@@ -26,6 +26,7 @@ from logitcheck.verdicts.judge import Miss, judge_values, value_miss
 from logitcheck.verdicts.measures import says_nothing
 from logitcheck.verdicts.wording import inputs
 
+from .arguments import numbers_of, result_by_row, with_settings
 from .recording import VAGUE
 
 _READ_OFF_THE_ARRAYS = {"masked", "draws", "seed"}
@@ -78,15 +79,14 @@ def assert_conforms(
     try:
         check_logits(table)
         kind = DTYPES[dtype or rows.own_dtype(table)]
-        got = _numbers("the result", got, AssertionError)
+        got = numbers_of("the result", got, AssertionError)
         drawn = {"draws": max((1, *got.shape)[-1], 1), "seed": 0}
-        like = Request(
-            op, kind, given, given.shape, axis=axis, **drawn if "draws" in operation.takes else {}
-        )
+        settings |= drawn if operation.result == "draw" else {}
+        like = Request(op, kind, given, given.shape, axis=axis)
         # A kernel takes its temperature in the type that it computes in.
         settings["temperature"] = rows.temperature_in(_computing(kind), float(temperature))
-        whole = _with_settings(like, table, settings)
-        judged = _judged_whole(whole, table, _by_row(whole, got), standard)
+        whole = with_settings(like, table, settings)
+        judged = _judged_whole(whole, table, result_by_row(whole, got), standard)
     except CannotCheck as reason:
         raise ValueError(str(reason)) from None
 
@@ -102,47 +102,6 @@ def assert_conforms(
             f"row {min(each.row for each in judged)} could not be judged: {VAGUE.format(grade)}. "
             "Try a higher grade, or a smaller rtol or atol."
         )
-
-
-def _numbers(name: str, value: Any, error: type[Exception]) -> Any:
-    try:
-        array = to_numpy(value)
-    except (TypeError, ValueError, RuntimeError):
-        array = np.array(None)
-    if array.dtype.kind not in "fiu" and array.dtype.name != "bfloat16":
-        raise error(f"{name} must be an array of real numbers, not {value!r:.80}")
-    return array
-
-
-def _with_settings(like: Request, table: Table, settings: dict[str, Any]) -> Request:
-    """Its arrays are in the caller's own dtypes, and none is rounded."""
-    if settings.get("reduction", "none") not in REDUCTIONS:
-        raise ValueError(
-            f"reduction must be one of {', '.join(REDUCTIONS)}, not {settings['reduction']!r}"
-        )
-    request = like
-    for name in (name for name in settings if SETTINGS[name].per == "call"):
-        try:
-            request = request.replace(**{name: settings[name]})
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"{name} must be one {SETTINGS[name].kind.__name__}, not {settings[name]!r:.80}"
-            ) from None
-    for name in settings.keys() - request.settings.keys():
-        values, wanted = (
-            _numbers(name, settings[name], ValueError),
-            request.shape_of(request.per(name)),
-        )
-        if name == "target" and values.shape == request.shape and request.row_length > 1:
-            raise ValueError("target must hold indexes. For probabilities, use soft_cross_entropy.")
-        if name == "target":
-            values = rows.targets_for(table, values, request["ignore_index"])
-        elif values.shape == wanted or (name == "upstream" and values.size == 1):
-            values = np.broadcast_to(values.reshape(()) if values.size == 1 else values, wanted)
-        elif request.per(name) != "row" or values.shape != _kept(request):
-            raise ValueError(f"{name} must have shape {wanted}, not {values.shape}")
-        request = request.replace(**{name: values.reshape(wanted)})
-    return request
 
 
 def _judged_whole(
@@ -176,9 +135,8 @@ def _batches(whole: Request, table: Table, standard: Standard) -> Iterator[tuple
     for name in settings.keys() & whole.arrays.keys() - {"weight"}:
         settings[name] = whole.by_row(settings[name], whole.per(name))
     missed = np.ones(table.row_count, dtype=bool)
-    for ids, batch in rows.batches(
-        "logits", table, [whole.op], whole.dtype, settings, whole.shares
-    ):
+    batches = rows.batches("logits", table, [whole.op], whole.dtype, settings, whole.shares)
+    for ids, batch in batches:
         row, missed[ids.numbers] = ids.numbers[0], False
         if batch.error:
             hint = ""
@@ -260,17 +218,3 @@ def _one_by_one(batch: Screened, answers: Any, standard: Standard) -> Iterator[_
             raise ValueError(f"row {row} cannot be judged: {reason}") from None
         case = Stored(id="", clauses=(), note="", request=request, expect=expected)
         yield from _judged([(batch.ids.part([index]), case)], answers, held)
-
-
-def _by_row(like: Request, got: Any) -> Any:
-    per, wanted = like.gives, like.result_shape
-    if got.shape not in (wanted, {"row": _kept(like), "call": (1,)}.get(per)):
-        is_total = per == "row" and "reduction" in like.operation.takes and got.size == 1
-        hint = '. For a mean, give reduction="mean"' if is_total else ""
-        raise AssertionError(f"the result has shape {got.shape}, not {wanted}{hint}")
-    return like.by_row(got, per)
-
-
-def _kept(request: Request) -> tuple[int, ...]:
-    """The shape of a value for each row, with the axis kept."""
-    return np.expand_dims(np.empty(request.shape_of("row"), bool), request["axis"]).shape

@@ -24,8 +24,9 @@ from logitcheck.verdicts.results import PortResult
 from logitcheck.verdicts.undefined import judge_undefined
 
 from .local import Talk
-from .probing import Doubt, Probing
+from .probing import Probing
 from .recording import Recorder
+from .trial import Doubt
 
 NOT_RUN = "not run: the port was given up"
 _FOR_FUNCTIONS = {f"{name} not declared": f"no {name} parameter" for name in LOSS_SETTINGS} | {

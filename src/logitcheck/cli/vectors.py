@@ -34,7 +34,9 @@ def validate(paths: tuple[str, ...], more: tuple[str, ...]) -> None:
 
     places = list(map(Path, paths + more)) or [VECTORS]
     files = vectorfile.find(places)
-    whole = any((path / vectorfile.DIGESTS).exists() for path in places)
+    # A suite from an earlier release rightly lacks the clauses that came later.
+    sums = (file for path in places if (file := path / vectorfile.DIGESTS).is_file())
+    whole = any(each.read_bytes() == (VECTORS / vectorfile.DIGESTS).read_bytes() for each in sums)
     count = validation.validate(files, whole_spec=whole)
     click.echo(f"{count:,} cases in {len(files):,} files are valid")
 

@@ -121,43 +121,38 @@ def screen_total(
     parts: Callable[[], Iterable[Request]], got: float, standard: Standard
 ) -> Comparison:
     """The same for a reduction, whose rows come in parts. Its margin is that of each row."""
-    for has_slips in (False, True)[: 1 + (standard.grade == "accurate")]:
-        values, rows = [], 0.0
+    passes = (False, True) if standard.grade == "accurate" else (False,)
+    for has_slips in passes:
+        values, of_rows = [], 0.0
         for part in parts():
             formula, terms, dtype = FORMULAS[part.op], estimated(part), part.dtype
             (high, low), points = terms.estimate(formula), formula.decided(part)
+            low, is_open = np.zeros_like(high) if low is None else low, np.isnan(points)
             w = list(slips(part)) if has_slips else [0.0]
-            bounds = formula.bound(
-                Bounds(terms, standard.grade, w), np.abs(high + (0 if low is None else low))
-            )
-            is_open, bounds[~terms.trusted] = np.isnan(points), np.nan
-            values += [
-                np.where(is_open, high, points).ravel(),
-                *([] if low is None else [low[is_open]]),
-            ]
-            rows += bounds[is_open].sum()
+            bounds = formula.bound(Bounds(terms, standard.grade, w), np.abs(high + low))
+            bounds[~terms.trusted] = np.nan
+            values += [high[is_open], low[is_open], points[~is_open]]
+            of_rows += bounds[is_open].sum()
         flat = np.concatenate(values)
-        if not 0 < rows < np.inf or not np.abs(flat).sum() < dtype.largest / 2:
+        if not (0 < of_rows < np.inf and np.abs(flat).sum() < dtype.largest / 2):
             break
-        expected = math.fsum(flat)
-        bound = widened(
-            of_total(rows, abs(expected), dtype, standard.grade), abs(expected), standard
-        )
+        size = abs(expected := math.fsum(flat))
+        bound = widened(of_total(of_rows, size, dtype, standard.grade), size, standard)
+        # An infinity is as near as the end of the dtype's range.
         error = abs(math.fsum([np.clip(got, -dtype.largest / 2, dtype.largest), *-flat]))
-        is_last = has_slips or standard.grade != "accurate"
-        is_wrong = is_last and not error <= bound * (1 + terms.margin) + len(flat) * 4 * _SUBNORMAL
-        if is_wrong or error <= bound * (1 - terms.margin) - len(flat) * 3 * _SUBNORMAL:
+        doubt = bound * terms.margin + len(flat) * 4 * _SUBNORMAL
+        is_wrong = has_slips == passes[-1] and not error <= bound + doubt
+        if is_wrong or error <= bound - doubt:
             return _of_one(got, expected, error, bound, is_wrong)
 
     from .exact import solve_total
 
     exact, first, last = solve_total(parts(), [standard])[:, 0]
     within = 0 if np.isinf(exact) else last - exact if got > exact else exact - first
-    return _of_one(
-        got, exact, 0 if got == exact else abs(got - exact), within, not first <= got <= last
-    )
+    error = 0 if got == exact else abs(got - exact)
+    return _of_one(got, exact, error, within, not first <= got <= last)
 
 
-def _of_one(*fields: Any) -> Comparison:
-    *numbers, wrong = fields
-    return Comparison(*(np.full((1, 1), each, float) for each in numbers), np.full((1, 1), wrong))  # type: ignore[call-arg]
+def _of_one(got: float, expected: float, error: float, within: float, wrong: bool) -> Comparison:
+    numbers = np.array([got, expected, error, within], dtype=float).reshape(4, 1, 1)
+    return Comparison(numbers[0], numbers[1], numbers[2], numbers[3], np.full((1, 1), wrong))

@@ -49,6 +49,9 @@ def test_planted_causes_are_named(here, causes):
         (Z | {"transformers_version": "5", "temperature": 0.6}, Z | {"temperature": 0}, [], "0% of the time"),
         (FALLING | {"engine": "ollama"}, FALLING | {"engine": "llama.cpp"}, [], "only sampling"),
         (Z | {"dry_multiplier": 0, "dry_base": 1}, Z | {"dry_base": 2, "top_n_sigma": -1}, [], "only sampling"),
+        (Z, Z | {"seed": 1}, [], "only sampling: the seed changed"),
+        (Z, Z | {"typical_p": 0.5}, [], "unknown"),
+        (Z | {"engine": "vllm", "do_sample": False}, Z, [], "vllm ignores do_sample"),
         (Z | {"mirostat": 1}, Z | {"mirostat": 1.0}, [], "Not modelled: mirostat: the same in both"),
     ],
 )  # fmt: skip
@@ -76,7 +79,9 @@ def test_another_models_logits_are_not_a_scale(here):
     assert ran.report["causes"] == ["logits"]
 
 
-@pytest.mark.parametrize("extra", [{"typical_p": 0.2}, {"temprature": 2}, {"options": {"seed": 1}}])
+@pytest.mark.parametrize(
+    "extra", [{"typical_p": 0.2}, {"temprature": 2}, {"options": {"mirostat": 1}}]
+)
 def test_an_unmodelled_difference_is_never_only_sampling(here, extra):
     ran = diagnosed(Z, Z | extra)
     name = next(iter(extra.get("options", extra)))

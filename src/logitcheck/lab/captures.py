@@ -11,7 +11,7 @@ from logitcheck.host.errors import CannotCheck
 from logitcheck.inputs.tables import Table, check_logits, of_json, only_table
 from logitcheck.model.arrays import Floats
 
-from .engines import Configured, configured, flattened
+from .engines import Configured, Request, configured, flattened
 
 
 class _Labels(msgspec.Struct):
@@ -40,7 +40,7 @@ class Capture:
 def capture_of(
     path: Path,
     content: dict[str, Any],
-    request: dict[str, Any],
+    request: Request,
     key: str | None,
     columns: str | None,
 ) -> Capture:
@@ -62,9 +62,7 @@ def capture_of(
             f"but a row has {logits.shape[-1]:,} logits"
         )
     own = flattened(path, {k: v for k, v in content.items() if k not in _Labels.__struct_fields__})
-    config = configured(
-        path, request | own, "llama.cpp" if "generation_settings" in content else ""
-    )
+    config = configured(path, own, request, "llama.cpp" if "generation_settings" in content else "")
     return Capture(
         path, logits, config, labels.tokens, _histories(path, labels.history, logits), files
     )

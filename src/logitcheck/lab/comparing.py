@@ -12,7 +12,19 @@ from logitcheck.model.arrays import Floats
 from logitcheck.model.operations import STEPS, orders_differ
 
 from .engines import assumptions, changed_settings, unmodelled_values, with_changes
-from .findings import MOVERS, NOISE, UNKNOWN, Change, Diagnosis, Effect, Move, Parting, change_of
+from .findings import (
+    BFLOAT16_ROUNDING,
+    MOVERS,
+    NOISE,
+    ROUNDING,
+    UNKNOWN,
+    Change,
+    Diagnosis,
+    Effect,
+    Move,
+    Parting,
+    change_of,
+)
 from .heads import Head, Ranges, distance
 from .responses import Position, Response, Token, text_of
 from .scaling import fit
@@ -56,6 +68,22 @@ class _Side:
         on = [name for name in ADJUSTMENTS if self.settings.is_on(name)]
         return on if (self.response.stage != "raw") == are_shown else []
 
+    @property
+    def hidden(self) -> list[str]:
+        """What acts on the draw, but is neither in the numbers nor modelled."""
+        others = [] if self.response.stage == "sampled" else self.response.config.other_samplers
+        return self.adjustments(are_shown=False) + others
+
+    def rules_out(self, place: int) -> bool:
+        """Whether its settings surely remove the token that it has there."""
+        position = self.response.positions[place]
+        if self.hidden or place not in self.places or position.chosen not in position.logs:
+            return False
+        final = self.final()[self.places.index(place)]
+        kept = [position.logs[token] for token, (_, most) in final.each.items() if most]
+        is_below = position.logs[position.chosen] < min(kept, default=-math.inf) - ROUNDING
+        return is_below and not final.of(position.chosen)[1]
+
 
 def compare(before: Response, after: Response) -> Diagnosis:
     parting, places = _aligned(before, after)
@@ -67,11 +95,9 @@ def compare(before: Response, after: Response) -> Diagnosis:
     ):
         changed.pop("order", None)
     overall = _effect(old.final(), new.final(), places, with_moves=True)
-    hidden = dict.fromkeys(
-        name for side in (old, new) for name in side.adjustments(are_shown=False)
-    )
+    hidden = dict.fromkeys(old.hidden + new.hidden)
     stages = old.response.stage, new.response.stage
-    of_logits = _of_logits(old, new)
+    of_logits, drift = _of_logits(old, new)
     if "sampled" in stages:
         changes = _read_off(changed, of_logits, overall, old, new)
     else:
@@ -84,6 +110,11 @@ def compare(before: Response, after: Response) -> Diagnosis:
         notes = [f"BEFORE's numbers come {_STAGES[stages[0]]}, and AFTER's {_STAGES[stages[1]]}."]
     if hidden:
         notes.append(f"They do not show {', '.join(hidden)}, which the other figures leave out.")
+    if parting:
+        sides = {"BEFORE": old, "AFTER": new}
+        names = tuple(name for name, side in sides.items() if side.rules_out(parting.position))
+        parting = replace(parting, ruled_out=names)
+    if hidden or (parting and parting.ruled_out):
         overall = replace(UNKNOWN, worst_row=overall.worst_row)
     others = {name for side in (before, after) for name in side.config.other_samplers}
     unmodelled = unmodelled_values(before.config, after.config)
@@ -98,6 +129,8 @@ def compare(before: Response, after: Response) -> Diagnosis:
         notes,
         None if new.settings.temperature else 0.0,
         parting,
+        drift,
+        (before.cached, after.cached),
     )
 
 
@@ -105,14 +138,21 @@ def _aligned(before: Response, after: Response) -> tuple[Parting | None, list[in
     """The positions up to and with the first whose tokens differ."""
     places, parting = [], None
     for place, (old, new) in enumerate(zip(before.positions, after.positions, strict=False)):
-        if all(max(each.logs.values(), default=-math.inf) > -math.inf for each in (old, new)):
+        is_aligned = old.lead == new.lead
+        if is_aligned and all(
+            max(each.logs.values(), default=-math.inf) > -math.inf for each in (old, new)
+        ):
             places.append(place)
-        if old.chosen and new.chosen and old.chosen != new.chosen:
+        if old.chosen and new.chosen and (old.lead, old.chosen) != (new.lead, new.chosen):
             margins = _margin(old, new.chosen), _margin(new, old.chosen)
-            parting = Parting(place, text_of(old.chosen), text_of(new.chosen), *margins)
+            parting = Parting(place, old.text, new.text, *margins if is_aligned else (None, None))
+        if parting or not is_aligned or old.is_vague or new.is_vague:
             break
     if not places:
-        raise CannotCheck(f"{before.path} and {after.path} have no position in common")
+        raise CannotCheck(
+            f"{before.path} and {after.path} list no candidates that follow the same text. "
+            "If an output starts with a character of several tokens, try another seed or prompt."
+        )
     return parting, places
 
 
@@ -136,56 +176,78 @@ def _staged(old: _Side, new: _Side) -> tuple[_Side, _Side]:
     """Some servers can be set to give their numbers after T. That shows where T has changed."""
 
     def tempered(side: _Side) -> _Side:
-        is_open = side.response.stage == "raw" and side.response.config.engine in ("openai", "vllm")
+        engine = side.response.config.engine
+        is_open = side.response.stage == "raw" and engine in ("openai", "vllm", "transformers")
         return _Side(replace(side.response, stage="tempered"), side.places) if is_open else side
 
-    def misfit(sides: tuple[_Side, _Side]) -> float:
-        return _remainder(*_logits(*sides), 1.0, robust=False)
+    def fits(sides: tuple[_Side, _Side]) -> bool:
+        logits = _logits(*sides)
+        return _drift(*logits) < min(ROUNDING, misfit / 4) and abs(fit(*logits).scale - 1) < NOISE
 
+    misfit = _drift(*_logits(old, new))
     others = (tempered(old), tempered(new)), (old, tempered(new)), (tempered(old), new)
-    fitting = (each for each in others if misfit(each) < NOISE <= misfit((old, new)))
-    return next(fitting, (old, new))
+    return next(filter(fits, others), (old, new)) if misfit else (old, new)
 
 
-def _remainder(olds: list[Floats], news: list[Floats], scale: float, *, robust: bool) -> float:
-    """The most that the common candidates' shares moved at any position, beside a rescaling.
+def _moved(old: Floats, new: Floats) -> float:
+    """The distance between the shares that these candidates have among themselves."""
+    return float(np.abs(reference.softmax(old) - reference.softmax(new)).sum() / 2)
 
-    A penalty moves only some candidates, so `robust` keeps the largest set that moved together.
+
+def _drift(olds: list[Floats], news: list[Floats]) -> float:
+    """The most that one logit moved against another, at the positions where it matters."""
+    pairs = zip(olds, news, strict=True)
+    spreads = [np.ptp(new - old) for old, new in pairs if _moved(old, new) >= NOISE / 2]
+    return float(max(spreads, default=0))
+
+
+def _moved_in_part(old: Floats, new: Floats) -> bool:
+    """Whether enough candidates moved together for a penalty on the rest to explain it."""
+    offsets = (new - old)[:200]
+    gaps = np.abs(offsets[:, None] - offsets)
+    exactly, nearly = ((gaps < each).sum(axis=1).max() for each in (2 * NOISE, ROUNDING / 3))
+    return bool(len(old) < 4 or exactly >= max(2, len(gaps) / 4) or nearly >= max(3, len(gaps) / 2))
+
+
+def _of_logits(old: _Side, new: _Side) -> tuple[list[Change], float]:
+    """Measured on the model's own probabilities, so that a greedy flip is not taken for one.
+
+    Also gives the drift, if rounding could explain it.
     """
-    worst = 0.0
-    for old, new in zip(olds, news, strict=True):
-        offsets = new - scale * old
-        together = (np.abs(offsets[:200, None] - offsets[:200]) < 2 * NOISE).sum(axis=1).max()
-        if not (robust and (len(old) < 4 or together >= max(2, min(len(old), 200) / 4))):
-            moved = np.abs(reference.softmax(scale * old) - reference.softmax(new)).sum() / 2
-            worst = max(worst, float(moved))
-    return worst
-
-
-def _of_logits(old: _Side, new: _Side) -> list[Change]:
-    """Measured on the model's own probabilities, so that a greedy flip is not taken for one."""
     olds, news = _logits(old, new)
     shown = [
         {name: getattr(side.settings, name) for name in side.adjustments(are_shown=True)}
         for side in (old, new)
     ]
-    robust = shown[0] != shown[1] or bool(
+    is_penalized = shown[0] != shown[1] or bool(
         shown[0] and old.settings.penalty_window != new.settings.penalty_window
     )
-    scale = fit(olds, news).scale if sum(len(each) - 1 for each in olds) > 1 and not robust else 1.0
-    left = _remainder(olds, news, scale, robust=robust)
-    plain = Settings(old.given_at)
-    own = _effect(old.under(plain), new.under(plain), old.places)
-    if robust or "sampled" in (old.response.stage, new.response.stage):
-        own = replace(UNKNOWN, worst_row=left)
+    can_fit = sum(len(each) - 1 for each in olds) > 1 and not is_penalized
+    scale = fit(olds, news).scale if can_fit else 1.0
+    scale = 1.0 if abs(scale - 1) < NOISE else scale
+    news = [each / scale for each in news]
+    pairs = [p for p in zip(olds, news, strict=True) if not (is_penalized and _moved_in_part(*p))]
+    at = old.given_at
+    plain = old.under(Settings(at))
+    own = _effect(plain, new.under(Settings(at * scale)), old.places)
+    if is_penalized or "sampled" in (old.response.stage, new.response.stage):
+        own = replace(UNKNOWN, worst_row=max((_moved(*each) for each in pairs), default=0.0))
     elif scale != 1:
-        own = replace(own, distance=0.0, worst_row=left)
-    changes = [Change("logits", None, None, own)] if own.worst_row > 1e-9 else []
+        # Undoing a scale widens every range, but what moved among the listed still moved.
+        least = [float(np.exp(a / at).sum()) * _moved(a / at, b / at) for a, b in pairs]
+        mean = min(max(own.distance, sum(least) / len(old.places)), own.at_most)
+        own = Effect(mean, own.at_most, max(own.worst_row, *least))
+    # A drift of d moves at most d / 4. More than that is among candidates that only one side lists.
+    drift = 0.0 if own.is_noise else max(_drift(olds, news), 4 * own.worst_row)
+    changes = []
+    if own.worst_row > 1e-6:
+        own = replace(own, worst_row=0.0) if 0 < drift <= ROUNDING else own
+        changes.append(Change("logits", None, None, own))
     if scale != 1:
-        effect = _effect(old.under(plain), old.under(Settings(old.given_at / scale)), old.places)
-        moved = _remainder(olds, olds, scale, robust=False)
+        effect = _effect(plain, old.under(Settings(at / scale)), old.places)
+        moved = max(_moved(each, scale * each) for each in olds)
         changes.append(Change("logit_scale", 1.0, scale, replace(effect, worst_row=moved)))
-    return changes
+    return changes, drift if drift <= BFLOAT16_ROUNDING else 0.0
 
 
 def _worked_out(changed: dict[str, tuple[object, object]], old: _Side, new: _Side) -> list[Change]:
@@ -218,13 +280,15 @@ def _read_off(
     idle = {*STEPS[1:], "order"} if keeps_the_same else set()
     if old.settings.temperature == new.settings.temperature == 0:
         idle = {*STEPS, "order"}
-    changes = [Change(name, *values, UNKNOWN) for name, values in changed.items()] + of_logits
-    live = [each.cause for each in changes if each.cause not in idle and not each.effect.is_noise]
-    is_hidden = any(side.adjustments(are_shown=False) for side in (old, new))
+    changes = [Change(name, *values, UNKNOWN) for name, values in changed.items()]
+    changes += [each for each in of_logits if not each.effect.is_noise]
+    configs = old.response.config, new.response.config
+    others = [{name: each.unmodelled[name] for name in each.other_samplers} for each in configs]
+    live = [each.cause for each in changes if each.cause not in idle]
     most = max(distance(*each)[1] for each in pairs)
-    whole = UNKNOWN if is_hidden else replace(overall, worst_row=most, moved_most=[])
+    whole = UNKNOWN if old.hidden or new.hidden else replace(overall, worst_row=most, moved_most=[])
     nothing = Effect(0.0, 0.0, 0.0)
-    own = whole if len(live) == 1 or whole.is_noise else UNKNOWN
+    own = whole if (len(live) == 1 and others[0] == others[1]) or whole.is_noise else UNKNOWN
     return [replace(each, effect=own if each.cause in live else nothing) for each in changes]
 
 

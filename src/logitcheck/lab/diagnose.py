@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -57,13 +58,18 @@ def diagnose(before: Capture, after: Capture) -> Diagnosis:
     left_out = (
         f"The other figures leave out {', '.join(blind)}: give `history`, and tokens as indexes."
     )
+    overall = UNKNOWN if changed.keys() & blind else meters[nothing, everything].effect()
+    notes = [left_out] if blind else []
+    if others := dict.fromkeys(before.config.other_samplers + after.config.other_samplers):
+        notes.append(f"The other figures leave out {', '.join(others)}.")
+        overall = replace(UNKNOWN, worst_row=overall.worst_row)
     return Diagnosis(
         f"Compared {rows}. Distance is total variation{means}.",
-        UNKNOWN if changed.keys() & blind else meters[nothing, everything].effect(),
+        overall,
         changes,
         unmodelled_values(before.config, after.config),
         assumptions(before.config, after.config),
-        [left_out] if blind else [],
+        notes,
         max(1 - float(np.mean(collisions)), 0.0),
     )
 

@@ -80,11 +80,18 @@ class _Modelled(msgspec.Struct):
 
 
 @dataclass(frozen=True)
+class Request:
+    path: Path | None
+    content: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Configured:
     settings: Settings
     engine: str  # empty if none is known
     assumed: tuple[str, ...]  # the settings that have the engine's defaults
     unmodelled: dict[str, Any]
+    ignores_do_sample: bool  # where transformers would have been greedy
 
     @property
     def is_stated(self) -> bool:
@@ -95,17 +102,17 @@ class Configured:
         return [name for name in _OTHER_SAMPLERS if name in self.unmodelled]
 
 
-def read_request(path: Path | None) -> dict[str, Any]:
+def read_request(path: Path | None) -> Request:
     """A request body, or a generation_config.json."""
     if path is None:
-        return {}
+        return Request(None, {})
     if not isinstance(content := read_json(path), dict):
         raise CannotCheck(f"{path} is no request: that is a JSON object of settings")
     if content.keys() & {"choices", "completion_probabilities", "eval_count"}:
         raise CannotCheck(f"{path} is a response. Give the body of the request that got it.")
     if path.name.endswith("generation_config.json"):
         content.setdefault("transformers_version", "")
-    return flattened(path, content)
+    return Request(path, flattened(path, content))
 
 
 def flattened(source: Path, content: dict[str, Any]) -> dict[str, Any]:
@@ -114,7 +121,8 @@ def flattened(source: Path, content: dict[str, Any]) -> dict[str, Any]:
     for key, value in content.items():
         is_nested = key in _NESTED and isinstance(value, dict)
         for name, each in value.items() if is_nested else [(key, value)]:
-            if flat.setdefault(_SPELLINGS.get(name, name), each) != each:
+            # `in` tries identity first, so a NaN is left for the check of its value.
+            if each not in [flat.setdefault(_SPELLINGS.get(name, name), each)]:
                 where = next((each for each in _NESTED if each in content), "another name")
                 raise CannotCheck(
                     f"{source}: {name} has one value under {where} and another outside"
@@ -122,17 +130,29 @@ def flattened(source: Path, content: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def configured(source: Path, content: dict[str, Any], engine: str) -> Configured:
+def configured(source: Path, own: dict[str, Any], request: Request, engine: str) -> Configured:
     """`engine` is what the source looks like. A key `engine` outranks it."""
+    try:
+        return _configured(request.path or source, request.content | own, engine)
+    except CannotCheck:
+        _configured(source, own, engine)  # names the source instead, if the fault is there
+        raise
+
+
+def _configured(source: Path, content: dict[str, Any], engine: str) -> Configured:
     try:
         given = msgspec.convert(content, _Modelled, strict=False)
     except msgspec.ValidationError as error:
         raise CannotCheck(f"{source}: {error}") from None
     is_config = "transformers_version" in content
-    engine = _engine(source, given.engine) or engine or ("transformers" if is_config else "")
+    if is_config and engine in ("", "openai"):  # any server that adds no keys of its own
+        engine = "transformers"
+    engine = _engine(source, given.engine) or engine
+    is_greedy = given.do_sample is False or (is_config and not given.do_sample)
+    reads_do_sample = engine in ("", "openai", "transformers")
     names = (*STEPS, *PENALTIES, "penalty_window", "order")
     values = {name: _as_typed(each) for name in names if (each := getattr(given, name)) is not None}
-    if given.do_sample is False or (is_config and engine == "transformers" and not given.do_sample):
+    if is_greedy and reads_do_sample:
         values["temperature"] = 0.0
     if values.get("temperature", 0) < 0 and ENGINES.get(engine, Settings()).penalty_window is None:
         raise CannotCheck(f"{source}: the temperature is below 0 - at `$.temperature`")
@@ -144,7 +164,9 @@ def configured(source: Path, content: dict[str, Any], engine: str) -> Configured
         values |= _chain(given.samplers, unmodelled)
     assumed = tuple(name for name in STEPS if name not in values and engine)
     settings = _tidied(replace(ENGINES.get(engine, Settings()), **values))
-    return Configured(settings, engine, assumed, _in_use(unmodelled))
+    return Configured(
+        settings, engine, assumed, _in_use(unmodelled), is_greedy and not reads_do_sample
+    )
 
 
 def _engine(source: Path, name: str | None) -> str:
@@ -269,11 +291,18 @@ def unmodelled_values(before: Configured, after: Configured) -> dict[str, tuple[
 
 def assumptions(before: Configured, after: Configured) -> list[str]:
     """Each default that was taken, but for a setting that is off in both."""
+
+    def value(settings: Settings, step: str) -> str:
+        is_off = step != "temperature" and not settings.is_on(step)
+        return "off" if is_off else f"{getattr(settings, step):g}"
+
     said = {}
     for name, side in (("BEFORE", before), ("AFTER", after)):
         on = [s for s in side.assumed if before.settings.is_on(s) or after.settings.is_on(s)]
-        values = ", ".join(f"{step} {getattr(side.settings, step):g}" for step in on)
-        said[name] = on and f"{side.engine}'s default {values}"
+        values = ", ".join(f"{step} {value(side.settings, step)}" for step in on)
+        said[name] = [f"{side.engine}'s default {values}"] if on else []
+        if side.ignores_do_sample:
+            said[name].append(f"that {side.engine} ignores do_sample")
     if said["BEFORE"] == said["AFTER"]:
         said = {"both": said["AFTER"]}
-    return [f"for {name}, {text}" for name, text in said.items() if text]
+    return [f"for {name}, {text}" for name, texts in said.items() for text in texts]

@@ -5,6 +5,9 @@ from typing import Any
 
 NOISE = 0.001
 MOVERS = 5
+# In nats, how far one logit moves against another.
+ROUNDING = 0.05  # llama-server's prompt cache alone moves them by 0.01 to 0.02
+BFLOAT16_ROUNDING = 0.251  # two steps of a logit from 16 to 32
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Parting:
     after: str
     before_margin: float | None
     after_margin: float | None
+    ruled_out: tuple[str, ...] = ()  # the sides whose own settings remove their token
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,8 @@ class Diagnosis:
     notes: list[str]
     draws_differ: float | None  # the chance that two draws from one row of AFTER differ
     parting: Parting | None = None
+    drift: float = 0.0  # in nats, the most that the logits moved, if rounding could have done it
+    cached: tuple[int | None, int | None] = (None, None)  # each prompt's tokens from a cache
 
     def __post_init__(self) -> None:
         self.changes.sort(key=lambda each: (each.effect.is_noise, -each.effect.distance))

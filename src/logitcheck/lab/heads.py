@@ -12,6 +12,7 @@ from .settings import Settings
 
 VOCABULARY = 2**19  # no more candidates than this are taken to be unseen
 _ROUNDING = 1e-6  # a list that leaves less than this is whole
+_COARSE_ROUNDING = 1e-4  # what a whole list can leave if the server writes few digits
 
 
 @dataclass(frozen=True)
@@ -51,15 +52,26 @@ class Head:
     def __init__(self, position: Position, given_at: float) -> None:
         ranked = sorted(position.logs.items(), key=lambda each: -each[1])
         self._given_at = given_at
+        self._listed, self._unlisted = position.logs, _left(ranked)
+        ceiling = position.ceiling
+        if self._unlisted > max(VOCABULARY * math.exp(ranked[-1][1]), _COARSE_ROUNDING):
+            ceiling = max(ceiling, math.log(self._unlisted))  # too much to lie below the last
+        self._has_gaps = ceiling > ranked[-1][1]
         # The chosen candidate is listed whatever its rank, so unseen ones may lie above it.
         if len(ranked) > 1 and ranked[-1][0] == position.chosen and _left(ranked):
             del ranked[-1]
+        ranked = [each for each in ranked if each[1] >= ceiling]
         self.tokens = [token for token, log in ranked if log > -math.inf]
         self._logs = np.array([log for _, log in ranked[: len(self.tokens)]])
         self._tail = _left(ranked) if len(self.tokens) == len(ranked) else 0.0
 
     def after(self, settings: Settings) -> Ranges:
         """The final distribution under the four steps, whatever the unseen candidates are."""
+        if self._has_gaps and settings.temperature == self._given_at and not settings.filters:
+            given = {token: (math.exp(log), math.exp(log)) for token, log in self._listed.items()}
+            return Ranges(given, self._unlisted, (self._unlisted, self._unlisted))
+        if not self.tokens:
+            return Ranges({}, 1.0, (1.0, 1.0))
         logs, top = self._logs - self._logs[0], math.exp(self._logs[0])
         kept = _Kept(logs, self._tail / top, len(logs), len(logs), VOCABULARY * bool(self._tail))
         power = self._given_at  # that each step raises the given probabilities to

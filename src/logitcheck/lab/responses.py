@@ -16,7 +16,7 @@ from logitcheck.host.files import read_text
 from logitcheck.inputs.tables import read_json
 
 from .captures import Capture, capture_of
-from .engines import Configured, configured, flattened
+from .engines import Configured, Request, configured, flattened
 
 # What the numbers are: the model's own; after the penalties and T; or after the whole sampler.
 Stage = Literal["raw", "tempered", "sampled"]
@@ -34,6 +34,10 @@ class _Entry(msgspec.Struct):
     top_probs: "list[_Entry] | None" = None
 
 
+class _Keyed(_Entry):
+    """Its candidates came as an object, which holds only one for each text."""
+
+
 class _Columns(msgspec.Struct):
     """OpenAI's completions API."""
 
@@ -47,6 +51,17 @@ class Position:
     chosen: Token | None  # None in a capture
     logs: dict[Token, float]  # of those listed; the chosen one need not be among the top
     ids: dict[Token, int]
+    lead: bytes = b""  # of tokens just before it that have no entry
+    ceiling: float = -math.inf  # an unlisted candidate may be up to here, though above listed ones
+
+    @property
+    def text(self) -> str:
+        return text_of((self.lead + self.chosen[0], 0)) if self.chosen else ""
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether another token could pass for the chosen one."""
+        return self.chosen is not None and self.chosen not in self.ids and _is_vague(self.chosen)
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,7 @@ class Response:
     stage: Stage
     config: Configured
     files: list[Path]
+    cached: int | None = None  # how many tokens of the prompt came from a cache
 
 
 def text_of(token: Token) -> str:
@@ -63,11 +79,13 @@ def text_of(token: Token) -> str:
 
 
 def read_side(
-    path: Path, request: dict[str, Any], key: str | None, columns: str | None
+    path: Path, request: Request, key: str | None, columns: str | None
 ) -> Capture | Response:
     chunks = [] if path.suffix.lower() in (".npy", ".npz", ".safetensors") else _chunks(path)
     if len(chunks) == 1 and "logits" in chunks[0]:
         return capture_of(path, chunks[0], request, key, columns)
+    if not chunks and path.stat().st_size == 0:
+        raise CannotCheck(f"{path} is empty")
     whole = {name: value for chunk in chunks for name, value in chunk.items() if value is not None}
     if "error" in whole:
         raise CannotCheck(f"{path} is an error from the server: {json.dumps(whole['error'])[:200]}")
@@ -91,10 +109,20 @@ def read_side(
     own |= {
         name: whole[name] for name in ("model", "prompt", "system_fingerprint") if name in whole
     }
-    config = configured(path, request | own, _engine(whole))
+    config = configured(path, own, request, _engine(whole))
     stage: Stage = "tempered" if config.engine == "sglang" else "raw"
     is_sampled = any(entry.top_probs is not None for entry in entries)
-    return Response(path, positions, "sampled" if is_sampled else stage, config, [path])
+    stage = "sampled" if is_sampled else stage
+    return Response(path, positions, stage, config, [path], _cached(whole))
+
+
+def _cached(whole: dict[str, Any]) -> int | None:
+    match whole:
+        case {"timings": {"cache_n": int(count)}}:
+            return count
+        case {"usage": {"prompt_tokens_details": {"cached_tokens": int(count)}}}:
+            return count
+    return None
 
 
 def _chunks(path: Path) -> list[dict[str, Any]]:
@@ -116,17 +144,17 @@ def _chunks(path: Path) -> list[dict[str, Any]]:
 def _first_choice(chunk: dict[str, Any]) -> dict[str, Any]:
     choices = chunk.get("choices")
     own = (each for each in choices if isinstance(each, dict)) if isinstance(choices, list) else ()
-    return next((each for each in own if not each.get("index")), {})
+    return next((each for each in own if each.get("index") in (None, 0, "0")), {})
 
 
 def _entries(chunk: dict[str, Any]) -> list[_Entry]:
     found = _first_choice(chunk).get("logprobs") or chunk.get("completion_probabilities")
     found = found or chunk.get("logprobs") or []
     if isinstance(found, dict) and "tokens" in found:
-        columns = msgspec.convert(found, _Columns)
+        columns = msgspec.convert(found, _Columns, strict=False)
         tops = columns.top_logprobs or [None] * len(columns.tokens)
         return [
-            _Entry(
+            _Keyed(
                 token,
                 logprob=log,
                 top_logprobs=[_Entry(t, logprob=each) for t, each in (top or {}).items()],
@@ -134,25 +162,55 @@ def _entries(chunk: dict[str, Any]) -> list[_Entry]:
             for token, log, top in zip(columns.tokens, columns.token_logprobs, tops, strict=True)
         ]
     return msgspec.convert(
-        found.get("content") or [] if isinstance(found, dict) else found, list[_Entry]
+        found.get("content") or [] if isinstance(found, dict) else found, list[_Entry], strict=False
     )
 
 
 def _position(entry: _Entry) -> Position:
     logs, ids = {}, {}
     seen: Counter[bytes] = Counter()
-    chosen = (_bytes(entry), 0)
+    text, listed = _bytes(entry), None
     for each in entry.top_logprobs or entry.top_probs or []:
         token = (_bytes(each), seen[_bytes(each)])
         seen[token[0]] += 1
         logs[token] = _log(each)
         if each.id is not None:
-            ids[token], chosen = each.id, token if each.id == entry.id else chosen
+            ids[token], listed = each.id, token if each.id == entry.id else listed
+    chosen, lead = listed or (text, 0), b""
+    # llama-server gives a character that spans tokens one entry, with the last token's candidates.
+    sample = listed or next(iter(ids), chosen)
+    if _continues(sample[0]) and _continues(text[-1:]) and not _continues(text):
+        chosen = listed or (text[-1:], seen[text[-1:]])
+        lead = text.removesuffix(chosen[0])
+    ceiling = _ceiling(logs) if isinstance(entry, _Keyed) else -math.inf
     if logs:
         logs.setdefault(chosen, _log(entry))
+    if isinstance(entry, _Keyed):
+        logs = {token: log for token, log in logs.items() if not _is_vague(token)}
     if math.fsum(map(math.exp, logs.values())) > 1.02:
         raise ValueError(f"those beside {entry.token!r} add up to more than 1")
-    return Position(chosen, logs, ids)
+    return Position(chosen, logs, ids, lead, ceiling)
+
+
+def _continues(text: bytes) -> bool:
+    """Whether it starts inside a UTF-8 character."""
+    return b"\x80" <= text < b"\xc0"
+
+
+def _is_vague(token: Token) -> bool:
+    """Servers write any part of a character as U+FFFD, or as nothing."""
+    return not token[0] or "\ufffd".encode() in token[0]
+
+
+def _ceiling(logs: dict[Token, float]) -> float:
+    """How large the candidates that share a vague key can be. It holds the value of only one."""
+    if not any(map(_is_vague, logs)):
+        return -math.inf
+    clear = [log for token, log in logs.items() if not _is_vague(token)]
+    most = math.log(max(1 - math.fsum(map(math.exp, clear)), 1e-300))
+    # A key stays where it was first written, so in a ranked object it follows all that are larger.
+    place = list(map(_is_vague, logs)).index(True)
+    return min(most, clear[place - 1]) if place and clear == sorted(clear, reverse=True) else most
 
 
 def _bytes(entry: _Entry) -> bytes:

@@ -41,7 +41,9 @@ def fit(before: Sequence[Floats], after: Sequence[Floats]) -> Fit:
     explained, left = (slope - 1) ** 2 * xx, yy - slope * xy
     freedom = sum(len(old) - 1 for old, _ in pairs) - 1
     convincing = explained > left and explained * freedom > 100 * left and left < 0.36 * yy
-    return Fit(slope if convincing else 1.0, has_remainder=True)
+    # A few candidates often fall near a line by luck. This is about the chance of it.
+    is_fit = convincing and (max(left, 0) / (abs(left) + explained)) ** (freedom / 2) < 1e-5
+    return Fit(slope if is_fit else 1.0, has_remainder=True)
 
 
 def _is_multiple(old: Floats, new: Floats, scale: float) -> bool:

@@ -10,7 +10,7 @@ from logitcheck.model.operations import STEPS
 from logitcheck.reports.text import columns, printable
 
 from .engines import KEEPS_ONE
-from .findings import NOISE, Change, Diagnosis, Effect, Parting
+from .findings import NOISE, ROUNDING, Change, Diagnosis, Effect, Parting
 from .settings import ADJUSTMENTS, Settings
 
 _CONFIGURATION = (
@@ -23,6 +23,11 @@ _NEXT = {
     "or before the logits were captured",
     "order": "whether the engine or its chain of samplers changed",
 }
+_OF_ROUNDING = (
+    "the prompt cache, the batch size, the kernels and the hardware, which change rounding"
+)
+_FINGERPRINT = "system_fingerprint"
+_PROMPTS = {"prompt", "messages", "system", "tools"}
 
 
 def as_text(diagnosis: Diagnosis) -> str:
@@ -48,7 +53,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         lines += ["", *columns(table)]
     lines += [""] * bool(diagnosis.unmodelled)
     for name, (old, new) in diagnosis.unmodelled.items():
-        values = f"the same in both, {old[:60]}" if old == new else f"{old[:60]} → {new[:60]}"
+        values = f"the same in both, {old[:60]}" if old == new else _differing(old, new)
         near = difflib.get_close_matches(
             name.lower(), [*STEPS, *ADJUSTMENTS, "order", "engine"], 1, 0.75
         )
@@ -77,6 +82,13 @@ def as_json(diagnosis: Diagnosis) -> str:
     return json.dumps(content, indent=1, allow_nan=False) + "\n"
 
 
+def _differing(old: str, new: str) -> str:
+    """Two long prompts often start alike, so this shows where they part."""
+    first = next((i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), 0)
+    start = max(first - 40, 0)
+    return " → ".join(f"{'…' if start else ''}{each[start : start + 60]}" for each in (old, new))
+
+
 def _parted(parting: Parting) -> list[str]:
     def told(token: str, margin: float | None, other: str) -> str:
         if margin is None:
@@ -93,7 +105,7 @@ def _parted(parting: Parting) -> list[str]:
 
 
 def _distance(effect: Effect) -> str:
-    if (effect.distance, effect.at_most) == (0, 1):
+    if effect.at_most - effect.distance > 1 - 5e-5:
         return "unknown"
     if effect.at_most - effect.distance < 5e-5:
         return f"{effect.distance:.4f}"
@@ -143,71 +155,143 @@ def _phrase(change: Change) -> str:
     return f"{change.cause} went from {_values(change).replace('→', 'to')}"
 
 
-def _is_near_tie(parting: Parting) -> bool:
-    margins = parting.before_margin, parting.after_margin
-    return all(each is not None and abs(each) < 0.05 for each in margins)
-
-
 def conclusion(diagnosis: Diagnosis) -> tuple[str, str]:
-    """A plain sentence, and the next thing to check."""
+    """Plain sentences, and the next thing to check."""
+    summary, place = _of_causes(diagnosis) if diagnosis.causes else _without_a_cause(diagnosis)
+    sentences = [summary]
+    if diagnosis.drift:
+        kind = "rounding" if diagnosis.drift <= ROUNDING else "rounding to bfloat16"
+        sentences.append(
+            f"The logits moved by about {diagnosis.drift:.2g} nats at most, which {kind} can do."
+        )
+        old, new = diagnosis.cached
+        if old is not None and new is not None and old != new:
+            sentences.append(
+                f"The prompt cache held {old:,} tokens for BEFORE and {new:,} for AFTER, "
+                "which changes rounding."
+            )
+    return " ".join(sentences), f"Next, check {place}."
+
+
+def _near_tie(diagnosis: Diagnosis) -> str:
+    """Says so, if greedy outputs part at one."""
+    if not (parting := diagnosis.parting) or diagnosis.draws_differ != 0:
+        return ""
+    margins = parting.before_margin, parting.after_margin
+    if not all(
+        each is not None and abs(each) <= max(ROUNDING, diagnosis.drift) for each in margins
+    ):
+        return ""
+    return f"near tie at position {parting.position} broke the other way"
+
+
+def _ruled_out(parting: Parting | None) -> str:
+    if not (parting and parting.ruled_out):
+        return ""
+    tokens = {"BEFORE": parting.before, "AFTER": parting.after}
+    who = " and ".join(f"{name} has {tokens[name]!r}" for name in parting.ruled_out)
+    return f"{who}, which these settings remove, so the server did not sample with them."
+
+
+def _of_causes(diagnosis: Diagnosis) -> tuple[str, str]:
     overall, causes = diagnosis.overall, diagnosis.causes
-    unexplained = ", ".join(diagnosis.unexplained)
-    caveat = f" Also changed, but not modelled: {unexplained}." * bool(unexplained)
-    if causes:
-        what = ", and ".join(map(_phrase, causes))
-        growth = (
-            overall.after.entropy - overall.before.entropy
-            if overall.before and overall.after
-            else 0
-        )
-        result = (
-            "more varied" if growth > 0.01 else "less varied" if growth < -0.01 else "different"
-        )
-        summary = f"The output is {result} because {what}."
-        if not any(change.effect.distance for change in causes):
-            summary = f"The output may be different, by an unknown amount, because {what}."
-        elif overall.is_noise and overall.before:
-            summary = f"The changes cancel, and the final distribution is as it was: {what}."
-        place = _NEXT.get(causes[0].cause, _CONFIGURATION.format(causes[0].cause))
-        if causes[0].cause != "logits" and any(each.cause == "logits" for each in causes):
-            place += f"; then {_NEXT['logits']}"
-        return summary + caveat, f"Next, check {place}."
+    minor = [each for each in causes if each.effect.at_most < causes[0].effect.distance / 10]
+    what = ", and ".join(_phrase(each) for each in causes if each not in minor)
+    growth = (
+        overall.after.entropy - overall.before.entropy if overall.before and overall.after else 0
+    )
+    result = "more varied" if growth > 0.01 else "less varied" if growth < -0.01 else "different"
+    sentences = [f"The output is {result} because {what}."]
+    is_measured = any(change.effect.distance for change in causes)
+    if not (is_measured or overall.distance):
+        sentences = [f"The output may be different, by an unknown amount, because {what}."]
+    elif overall.is_noise and overall.before:
+        sentences = [f"The changes cancel, and the final distribution is as it was: {what}."]
+    elif causes[1:] and not is_measured:
+        sentences.append("The share of each is unknown.")
+    if minor:
+        sentences.append(f"Far less comes from {', '.join(each.cause for each in minor)}.")
+
+    names = [each.cause for each in causes]
+    places = _NEXT.copy()
+    if _PROMPTS.intersection(diagnosis.unexplained):
+        places["logits"] = "why the prompt changed, and compare again with the same one"
+        if "logits" in names:
+            sentences.append("The prompt differs, which is enough to change the logits.")
+    elif diagnosis.drift and "model" not in diagnosis.unexplained:
+        places["logits"] = f"{_OF_ROUNDING}; then the model version and its precision"
+    place = places.get(names[0], _CONFIGURATION.format(names[0]))
+    if "logits" in names[1:]:
+        place += f"; then {places['logits']}"
+    if names == ["logits"] and (tie := _near_tie(diagnosis)):
+        sentences.append(f"A {tie}.")
+    if ruled_out := _ruled_out(diagnosis.parting):
+        sentences.append(ruled_out)
+    return " ".join(sentences) + _also(diagnosis), place
+
+
+def _also(diagnosis: Diagnosis) -> str:
+    names = ", ".join(diagnosis.unexplained)
+    return f" Also changed, but not modelled: {names}." if names else ""
+
+
+def _without_a_cause(diagnosis: Diagnosis) -> tuple[str, str]:
+    overall, differ = diagnosis.overall, diagnosis.draws_differ
     if not overall.is_noise:
         names = ", ".join(change.cause for change in diagnosis.changes)
         return (
             f"No single change is worth {NOISE}, but together {names} move the output by "
-            f"{overall.distance:.4f}.{caveat}",
-            "Next, check those changes together.",
+            f"{overall.distance or overall.worst_row:.4f}.{_also(diagnosis)}",
+            "those changes together",
         )
-    if diagnosis.parting and diagnosis.draws_differ == 0 and _is_near_tie(diagnosis.parting):
+    if ruled_out := _ruled_out(diagnosis.parting):
+        return ruled_out + _also(
+            diagnosis
+        ), "the settings that the server really used, and any grammar or schema"
+    if tie := _near_tie(diagnosis):
         return (
-            f"The model did not change: a near tie at position {diagnosis.parting.position} broke "
-            f"the other way, as rounding can make it.{caveat}",
-            "Next, check the batch size, the kernels and the hardware, which all change rounding.",
+            f"The model did not change: a {tie}, as rounding can make it.{_also(diagnosis)}",
+            _OF_ROUNDING,
         )
-    if unexplained:
+    if others := ", ".join(n for n in diagnosis.unexplained if n not in ("seed", _FINGERPRINT)):
         return (
-            f"Nothing modelled changed the output, but this differs and could: {unexplained}.",
-            f"Next, check what {unexplained} does in your engine.",
+            f"Nothing modelled changed the output, but this differs and could: {others}.",
+            f"what {others} does in your engine",
         )
-    if diagnosis.draws_differ is None:
+    if overall.distance > ROUNDING:  # more than rounding moves, unless it crosses a filter's edge
+        return (
+            "The final distributions differ, but the listed candidates do not show why.",
+            "the settings that the server really used; then the model version",
+        )
+    if _FINGERPRINT in diagnosis.unexplained:
+        return (
+            f"The numbers agree here, but {_FINGERPRINT} says that the server's build or "
+            "configuration changed.",
+            "more prompts and longer outputs, where the change may show",
+        )
+    if "seed" in diagnosis.unexplained and differ != 0:
+        return (
+            "The difference is only sampling: the seed changed.",
+            "that the outputs agree when the seed is the same",
+        )
+    if differ is None:
         return (
             "Nothing that these responses show changed beyond noise, so only sampling is left.",
-            "Next, check the seed, and any setting that the server has of its own.",
+            "the seed, and any setting that the server has of its own",
         )
-    if diagnosis.draws_differ == 0 and diagnosis.parting:
+    if differ == 0 and diagnosis.parting:
         return (
-            "Both are greedy and their numbers agree, yet one did not take its best token.",
-            "Next, check the settings that the server really used.",
+            "Both are greedy and their numbers agree, yet the outputs part.",
+            "the settings that the server really used",
         )
-    if diagnosis.draws_differ == 0:
+    if differ == 0:
         return (
             "Nothing changed, and one candidate holds all the probability, so two draws would "
             "differ 0% of the time.",
-            "Next, check a position at which the outputs part: these rows cannot explain it.",
+            "a position at which the outputs part: these rows cannot explain it",
         )
     return (
         "Nothing changed beyond noise, so only sampling is left: two draws from the same row would "
-        f"differ {diagnosis.draws_differ:.1%} of the time anyway.",
-        "Next, check the seed, and compare many outputs before and after.",
+        f"differ {differ:.1%} of the time anyway.",
+        "the seed, and compare many outputs before and after",
     )

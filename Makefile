@@ -26,8 +26,8 @@ schemas: $(VENV)/.ready
 bench: $(VENV)/.ready-dev
 	$(BIN)/python tests/benchmarks/bench.py
 
-# SciPy, PyTorch, JAX, ONNX Runtime, transformers and real distilgpt2 logits.
-libraries: $(VENV)/.ready-libraries
+# SciPy, PyTorch, JAX, ONNX Runtime, transformers, llama.cpp and real distilgpt2 logits.
+libraries: $(VENV)/.ready-libraries $(VENV)/llama/.complete
 	$(BIN)/python tests/libraries/table.py
 	$(BIN)/pytest tests/libraries
 
@@ -53,6 +53,9 @@ $(VENV)/.ready-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	$(BIN)/python -m compileall -q src
 	touch $@
+
+$(VENV)/llama/.complete: | $(VENV)/.ready
+	$(BIN)/python -m logitcheck.harness.conda $(VENV)/llama 'llama.cpp=9222=cpu*'
 
 # The pages are tested in Chromium: one on PATH, else the system's package, else Playwright's.
 $(VENV)/.browser: | $(VENV)/.ready-dev

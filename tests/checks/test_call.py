@@ -39,10 +39,13 @@ def test_scipys_log_softmax_has_no_log1p():
     assert (ran.status, ran.port["causes"][0]["cause"]) == (1, "no-log1p")
 
 
+BY_ROW = "one setting for all rows, see --per-row"
+
+
 @pytest.mark.parametrize("op", ["cross_entropy", "entropy", "filter", "sample"])
 def test_the_reference_as_a_function(op):
     ran = reported("run", "--call", f"logitcheck:{op}", "--op", op, *WIDE, "--grade", "strict")
-    assert (ran.status, set(ran.port["skips"]) - {"no gradient"}) == (
+    assert (ran.status, set(ran.port["skips"]) - {"no gradient", BY_ROW}) == (
         0,
         {"validation not declared"},
     ), ran.out
@@ -204,10 +207,10 @@ KEPT = "logitcheck.filter(x, masked=True, {})"
         ("top_p_filter(x, threshold=1.0)", "return logitcheck.softmax(x)", 2, "no top_p could be passed"),
         ("filter(x, threshold=1.0)", "return logitcheck.softmax(x)", 2, "no filter setting could be passed"),
         ("nucleus_sample(x, cut=0.9, top_k=0)", "return 0", 2, "--arg top_p=NAME"),
-        ("top_k_filter(x, top_k=None)", f"return {KEPT.format('top_k=len(x) if top_k is None else top_k or -1')}", 0, "top_k as top_k"),
+        ("top_k_filter(x, top_k=None)", f"return {KEPT.format('top_k=x.shape[-1] if top_k is None else top_k or -1')}", 0, "top_k as top_k"),
         ("top_k_filter(x, k=-1)", f"return {KEPT.format('top_k=0 if k == -1 else k or -1')}", 0, "top_k as k"),
         ("top_k_filter(x, k)", f"return {KEPT.format('top_k=k')}", 0, "top_k as k"),
-        ("top_k_filter(x, k=0)", "return x", 2, "returns logits, not probabilities"),
+        ("top_k_filter(x, k=0)", f"return logitcheck.log_softmax(x, masked=True) - 1e300 * ({KEPT.format('top_k=k')} == 0).astype(float)", 2, "returns logits, not probabilities"),
         ("cross_entropy(x, y)", "return -(y * logitcheck.log_softmax(x)).sum(-1)", 2, "one-hot labels"),
         ("entropy(p)", "return -(p * np.log(p)).sum(-1)", 2, "takes probabilities"),
         ("softmax(x: 'tinygrad.Tensor')", "return logitcheck.softmax(x)", 2, "asks for tinygrad.Tensor"),
@@ -225,9 +228,9 @@ def test_no_silent_guess(here, signature, body, status, told):
 def test_a_parameter_can_be_named_and_the_report_says_how_it_was_called(here):
     here("kernel.py", f"import logitcheck\ndef filter(x, cut): return {KEPT.format('top_p=cut')}")
     ran = reported("run", "--call", "kernel.py:filter", "--arg", "top_p=cut", "--select", "*/top-p/*")  # fmt: skip
-    called = {"array": "numpy", "ranks": [1], "parameters": {"logits": "x", "top_p": "cut"}}
+    called = {"array": "numpy", "ranks": [2], "parameters": {"logits": "x", "top_p": "cut"}}
     assert (ran.status, ran.port["called"]) == (0, called)
-    assert "called with numpy input of rank 1; logits as x, top_p as cut" in ran.out
+    assert "called with numpy input of rank 2; logits as x, top_p as cut" in ran.out
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,11 @@ def test_one_bad_reply_in_a_batch_fails_one_row(here, habit):
     [
         (("--temperature", "1e-60"), "not finite and above 0 in float32"),
         (("--targets", "40"), "no target is from 0 to 39"),
-        (("--temperature", "0"), "above 0"),
+        (("--temperature", "-1"), "above 0"),
+        (("--temperature", "0", "--op", "softmax"), "is for filter and sample"),
+        (("--op", "softmax", "--op", "filter"), "a filter needs a setting"),
+        (("--presence-penalty", "1"), "needs a history"),
+        (("--logit-bias", "cat:1"), "INDEX:VALUE"),
         (("--targets", "rows.npy"), "has 100 rows, for 4,000 targets"),
         (("--targets", "none.npy"), "none.npy: No such file"),
         (("--json", "rows.npy"), "named twice"),
@@ -99,7 +103,6 @@ def test_a_file_is_streamed(here):
         (("--require", "cross_entropy"), "--require cross_entropy"),
         (("--require", "temperature"), "--require temperature"),
         (("--op", "softmax", "--op", "cross_entropy"), "--op cross_entropy"),
-        (("--op", "softmax", "--op", "filter"), "--op filter"),
         (("--select", "softmax/*", "--select", "logsoftmax/*"), "--select logsoftmax/*"),
     ],
 )

@@ -5,6 +5,7 @@ brings the lists up to date. Any other argument names a list, and runs only that
 """
 
 import json
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -42,8 +43,21 @@ LIBRARIES = {
         "liger.py:cross_entropy --in-place --dtype float32 --dtype float16 --timeout 120"
     ],
     "onnxruntime": [f"onnx_runtime.py:{op}" for op in THREE],
-    "transformers": ["transformers_sampling.py:filter", "transformers_sampling.py:sample"],
+    "transformers": [
+        "transformers_sampling.py:filter --returns logits",
+        "transformers_sampling.py:sample",
+    ],
+    "llama_cpp": [
+        f"llama_cpp_sampling.py:{function} --order llama.cpp --dtype float32"
+        for function in ("filter --returns logits", "sample")
+    ],
 }
+
+
+def named_version(package):
+    if package == "llama_cpp":
+        return f"llama.cpp b{runpy.run_path(HERE / 'llama_cpp_sampling.py')['BUILD']}"
+    return f"{package} {version(package)}"
 
 
 def check(job):
@@ -88,7 +102,7 @@ if __name__ == "__main__":
             named = (
                 ["", "", "its gradient"]
                 if op.endswith("_backward")
-                else [f"{package} {version(package)}", f"`{name}`", f"`{op}`"]
+                else [named_version(package), f"`{name}`", f"`{op}`"]
             )
             print(f"| {' | '.join(named + cells)} |")
     sys.exit(not all(as_listed for as_listed, _, _ in results.values()))

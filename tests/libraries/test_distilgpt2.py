@@ -25,10 +25,12 @@ def test_sound_ports_pass_and_an_unshifted_one_fails(here, batch, dtype):
     save_file(batch | {"logits": batch["logits"].to(dtype)}, "batch.safetensors")
     own, rows = ("--logits", "batch.safetensors"), batch["labels"].numel()
     assert reported("run", "python", *own, "--temperature", 0.7).port["passed"] == 5 * rows
-    assert reported("run", "--call", "torch:softmax", *own).port["passed"] == rows
+    assert (
+        reported("run", "--call", "torch:softmax", *own).port["passed"] == 2 * rows
+    )  # with its gradient
     grade = ("--grade", "stable") if dtype == torch.bfloat16 else ()  # these round on the way
     for function in ("jax.nn:log_softmax", "torch.nn.functional:cross_entropy"):
-        assert reported("run", "--call", function, *own, *grade).port["passed"] == rows
+        assert reported("run", "--call", function, *own, *grade).port["passed"] == 2 * rows
     assert reported("run", *member("no-shift"), *own, "--temperature", 0.25).status == 1
 
 

@@ -5,21 +5,43 @@ import json
 from logitcheck.host.folders import SPEC
 from logitcheck.model.cases import LAYOUTS
 from logitcheck.model.clauses import ERRORS
-from logitcheck.model.operations import FEATURES, OPERATIONS, OPS, REDUCTIONS, SETTINGS, STEPS
+from logitcheck.model.operations import (
+    ADJUSTMENTS,
+    FEATURES,
+    OPERATIONS,
+    OPS,
+    PER_ROW,
+    REDUCTIONS,
+    SETTINGS,
+    STEPS,
+)
 from logitcheck.model.precision import DTYPE_NAMES, GRADES
 
 NUMBER = {"type": ["number", "string"], "pattern": "^(NaN|-?Infinity)$"}
 SHAPE = {"type": "array", "minItems": 1, "maxItems": 32, "items": {"type": "integer", "minimum": 0}}
 
 
+INDEX = {"pattern": "^(0|-?[1-9][0-9]{0,14})$"}
+ITEMS = {
+    str: {"type": "string"},
+    int: {"type": "integer", "minimum": -(2**31), "maximum": 2**31 - 1},
+    float: {"type": "number", "minimum": 0, "exclusiveMaximum": 1},
+}
+
+
 def of_setting(setting, floats):
     if setting.kind is float and setting.per != "call":
         return {"anyOf": [floats, {"type": "number"}]} if setting.per == "result" else floats
+    if setting.item is dict:
+        own = {name: of_setting(SETTINGS[name], floats) for name in PER_ROW}
+        row = {"type": "object", "properties": own, "additionalProperties": False}
+        return {"type": "array", "items": row}
     one = {
         float: NUMBER,
         str: {"enum": REDUCTIONS},
         bool: {"type": "boolean"},
-        tuple: {"type": "array", "items": {"type": "string"}},
+        tuple: {"type": "array", "items": ITEMS.get(setting.item)},
+        dict: {"type": "object", "propertyNames": INDEX, "additionalProperties": NUMBER},
         int: {"type": "integer", "minimum": setting.limits[0], "maximum": setting.limits[1]},
     }[setting.kind]
     kinds = ["integer"] if setting.kind is int else NUMBER["type"]
@@ -29,10 +51,11 @@ def of_setting(setting, floats):
 def fill_request(request):
     old = request["properties"]
     own = {"op": {"enum": OPS}, "dtype": {"enum": DTYPE_NAMES}, "logits": old["logits"]}
-    settings = {name: of_setting(each, old["logits"]) for name, each in SETTINGS.items()}
+    takers = {name: [op for op in OPS if name in OPERATIONS[op].settings] for name in SETTINGS}
+    takers = {name: ops for name, ops in takers.items() if ops}
+    settings = {name: of_setting(SETTINGS[name], old["logits"]) for name in takers}
     request["properties"] = ({"id": old["id"]} if "id" in old else {}) | own | {"shape": SHAPE}
     request["properties"] |= settings
-    takers = {name: [op for op in OPS if name in OPERATIONS[op].settings] for name in SETTINGS}
     request["dependentSchemas"] = {
         name: {"properties": {"op": {"enum": ops}}}
         for name, ops in takers.items()
@@ -68,7 +91,7 @@ def derived():
         defs[answer]["properties"]["error"]["enum"] = list(ERRORS)
     vectors["$defs"]["case"]["properties"]["layout"]["enum"] = LAYOUTS
     hello = wire["$defs"]["hello"]["properties"]
-    lists = {"order": STEPS, "ops": OPS, "dtypes": DTYPE_NAMES, "features": FEATURES}
+    lists = {"order": STEPS + ADJUSTMENTS, "ops": OPS, "dtypes": DTYPE_NAMES, "features": FEATURES}
     for key, names in lists.items():
         hello[key]["items"] = {"enum": names}
     port = report["properties"]["ports"]["items"]["properties"]

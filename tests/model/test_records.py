@@ -18,7 +18,7 @@ from logitcheck.harness import manifest, wire
 from logitcheck.harness.eligibility import skip_reason
 from logitcheck.model.clauses import ERRORS, titles
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import FEATURES, OPERATIONS, OPS, STEPS
+from logitcheck.model.operations import FEATURES, MARKS, OPERATIONS, OPS, STEPS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
@@ -51,8 +51,8 @@ def test_every_layer_knows_the_operation(op):
 
     function = getattr(logitcheck, op)
     assert next(iter(inspect.signature(function).parameters)) == "logits"
-    assert set(inspect.signature(function).parameters) == {"logits", *operation.settings}
-    assert guessing.bind(function, operation, Run()).names == {n: n for n in ("logits", *operation.settings)}  # fmt: skip
+    assert set(inspect.signature(function).parameters) == {"logits", *operation.settings} - {*MARKS}
+    assert guessing.bind(function, operation, Run()).names == {n: n for n in ("logits", *operation.settings) if n not in MARKS}  # fmt: skip
 
     request = Request.fitted(op, "float32", LOGITS)
     got = answer(request)
@@ -70,7 +70,11 @@ def test_every_layer_knows_the_operation(op):
 def test_every_layer_knows_the_setting(op, name):
     operation, setting = OPERATIONS[op], OPERATIONS[op].settings[name]
     on = [case for case in cases_of(op) if case.request.is_on(name)]
-    case = next(each for each in on if not each.error and not each.strict_only)
+    case = next(
+        each
+        for each in on
+        if name in each.request.settings and not (each.error or each.strict_only)
+    )
 
     for alias in setting.aliases:
         function = eval(f"lambda z, *more, {alias}=None: z")
@@ -88,14 +92,17 @@ def test_every_layer_knows_the_setting(op, name):
     jsonschema.validate(message, schema | {"anyOf": [{"$ref": "#/$defs/request"}]})
     assert message[name] == case.request.fields()[name]
 
-    if setting.off is not None:  # the reference's default, and an answer that does not change
-        assert inspect.signature(getattr(logitcheck, op)).parameters[name].default == setting.off
+    if setting.off is not None and name not in MARKS:  # the reference's default changes nothing
+        default = inspect.signature(getattr(logitcheck, op)).parameters[name].default
+        assert default == setting.off or (default is None and not setting.off)
         plain = Request.fitted(op, "float64", LOGITS)
         assert np.array_equal(answer(plain.replace(**{name: setting.off})), answer(plain))
 
     if setting.error:
         assert setting.error in ERRORS
-        bad = STEPS[:2] if setting.kind is tuple else -1
+        bad = {"order": STEPS[:2], "history": [-1], "logit_bias": {-1: 0}}.get(
+            name, np.nan if setting.kind is float else -1
+        )
         bad = [bad] * len(LOGITS) if setting.per in ("candidate", "class") else bad
         request = Request.fitted(op, "float64", LOGITS, **{name: bad})
         assert solved("", request, "").error == setting.error

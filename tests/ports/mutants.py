@@ -17,8 +17,8 @@ from pathlib import Path
 from logitcheck.host.folders import PORTS
 
 LIBRARIES = {
-    "typescript": ["src/softmax.ts", "src/sampling.ts", "src/axis.ts"],
-    "go": ["softmax/softmax.go", "softmax/sampling.go", "softmax/axis.go"],
+    "typescript": ["src/softmax.ts", "src/sampling.ts", "src/penalties.ts", "src/axis.ts"],
+    "go": ["softmax/softmax.go", "softmax/sampling.go", "softmax/penalties.go", "softmax/axis.go"],
     "cpp": ["softmax.hpp", "sampling.hpp", "axis.hpp"],
 }
 SWAPS = {

@@ -1,6 +1,6 @@
 """Implementations that test the suite: each faulty one has one fault, and the sound ones none."""
 
-from . import faulty, faulty_sampling, faulty_training, sound, training  # noqa: F401
+from . import chains, faulty, faulty_sampling, faulty_training, sound, training  # noqa: F401
 from .textbook import FAULTY, SOUND
 
 __all__ = ["FAULTY", "SOUND"]

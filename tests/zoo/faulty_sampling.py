@@ -65,7 +65,7 @@ class TopPRemovesEverything(Textbook):
         return super().top_p(z, t, p) & (np.float32(1) - np.float32(p) < 1)
 
 
-@faulty("top-p-keeps-ties", FILTER)
+@faulty("top-p-keeps-ties", SAMPLING)
 class TopPCutsByValue(Textbook):
     def top_p(self, z, t, p):
         return z >= z[super().top_p(z, t, p)].min()

@@ -25,6 +25,8 @@ from logitcheck.model.runs import Run
 from logitcheck.reports import json_report, terminal
 from logitcheck.vectors.strategies import scenes
 
+from .chains import Chain
+from .textbook import CHAIN
 from .training import Training
 
 
@@ -44,7 +46,7 @@ def every_vector():
 
 
 def vectors(member, run):
-    """Those of its operations and dtypes. For a training member, those that `Textbook` leaves."""
+    """Those of its operations and dtypes. For a training or a chain member, those that `Textbook` leaves."""
     cases = (case for case in every_vector() if case.request.op in (run.op or member.ops))
     if issubclass(member, Training):
         cases = (
@@ -52,6 +54,8 @@ def vectors(member, run):
             for c in cases
             if c.request.op not in BASIC_OPS or c.request.settings.keys() & LOSS_SETTINGS
         )
+    if issubclass(member, Chain):
+        cases = (case for case in cases if any(map(case.request.is_on, CHAIN)))
     return [case for case in cases if case.request.dtype.name in (run.dtype or member.dtypes)]
 
 

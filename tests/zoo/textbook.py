@@ -6,9 +6,10 @@ import numpy as np
 
 from logitcheck.adapters.serving import Refusal
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import BASIC_OPS, FEATURES, LOSS_SETTINGS, STEPS
+from logitcheck.model.operations import ADJUSTMENTS, BASIC_OPS, FEATURES, LOSS_SETTINGS, STEPS
 from logitcheck.model.precision import DTYPE_NAMES
 
+CHAIN = (*ADJUSTMENTS, "penalty_window", "greedy", "per_row", "uniforms")
 FAULTY, SOUND = {}, {}
 WIDE, NARROW = DTYPE_NAMES[:2], DTYPE_NAMES[2:]
 
@@ -42,7 +43,7 @@ class Textbook:
     """Sound at `stable`. Each step takes rows along the last axis."""
 
     ops, dtypes, fixed_order = (*BASIC_OPS, "filter", "sample"), DTYPE_NAMES, None
-    features = tuple(each for each in FEATURES if each not in LOSS_SETTINGS)
+    features = tuple(each for each in FEATURES if each not in LOSS_SETTINGS + CHAIN)
 
     def hello(self):
         return Hello(1, name_of(type(self)), self.ops, self.dtypes, self.features, self.fixed_order)

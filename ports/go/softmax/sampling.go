@@ -13,6 +13,8 @@ type Filters struct {
 	TopP  float64
 	MinP  float64
 	Order []string
+
+	Penalties
 }
 
 // NoFilters has every step off, in the default order.
@@ -21,20 +23,25 @@ func NoFilters() Filters {
 }
 
 func (f Filters) valid() bool {
-	steps := NoFilters().Order
-	missing := func(step string) bool { return !slices.Contains(f.Order, step) }
-	return f.TopK >= 0 && f.TopP > 0 && f.TopP <= 1 && f.MinP >= 0 && f.MinP <= 1 &&
-		len(f.Order) == len(steps) && !slices.ContainsFunc(steps, missing)
+	return f.TopK >= 0 && f.TopP > 0 && f.TopP <= 1 && f.MinP >= 0 && f.MinP <= 1
 }
 
 // Filter gives the probabilities after filtering, and 0 for what was removed (FIL-1).
+// A temperature of 0 is greedy.
 func Filter(logits []float64, o Options, f Filters) ([]float64, error) {
+	isGreedy := o.Temperature == 0
+	if isGreedy {
+		o.Temperature = 1
+	}
 	if _, err := weigh(logits, o); err != nil {
 		return nil, err
 	}
-	if !f.valid() {
+	logits, ok := f.adjusted(logits, f.Order, o.Temperature)
+	if !ok || !f.valid() {
 		return nil, ErrInvalidFilter
 	}
+	o.Masked = true // a bias can remove a candidate
+
 	// Every step keeps a prefix of the ranking. Masks come last, and weigh nothing.
 	ranking, left := make([]int, len(logits)), make([]float64, len(logits))
 	for i := range ranking {
@@ -43,6 +50,9 @@ func Filter(logits []float64, o Options, f Filters) ([]float64, error) {
 	slices.SortFunc(ranking, func(i, j int) int { return cmp.Compare(logits[j], logits[i]) })
 	for rank, i := range ranking {
 		left[rank] = logits[i]
+	}
+	if isGreedy { // GRE-1
+		left = left[:1]
 	}
 	seen := Options{Temperature: 1, Masked: true} // FIL-5: the temperature that a step sees
 	for _, step := range f.Order {
@@ -73,6 +83,15 @@ func Filter(logits []float64, o Options, f Filters) ([]float64, error) {
 
 // Sample draws indexes independently from Filter's result (SAM-1, SAM-2).
 func Sample(logits []float64, draws int, o Options, f Filters, random *rand.Rand) ([]int, error) {
+	uniforms := make([]float64, max(draws, 0))
+	for i := range uniforms {
+		uniforms[i] = random.Float64()
+	}
+	return SampleAt(logits, uniforms, o, f)
+}
+
+// SampleAt gives an index for each variate, which is from 0 up to, but not including, 1 (SAM-3).
+func SampleAt(logits, uniforms []float64, o Options, f Filters) ([]int, error) {
 	cumulative, err := Filter(logits, o, f)
 	if err != nil {
 		return nil, err
@@ -82,10 +101,10 @@ func Sample(logits []float64, draws int, o Options, f Filters, random *rand.Rand
 		total += p
 		cumulative[i] = total
 	}
-	indexes := make([]int, max(draws, 0))
+	indexes := make([]int, len(uniforms))
 	for draw := range indexes {
 		// The first index whose mass passes the variate. A removed candidate adds none, so is not it.
-		variate := random.Float64() * total
+		variate := uniforms[draw] * total
 		indexes[draw] = sort.Search(len(logits), func(i int) bool { return cumulative[i] > variate })
 	}
 	return indexes, nil

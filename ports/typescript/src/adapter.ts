@@ -2,37 +2,26 @@
 
 import { createInterface } from "node:readline";
 import { type RowOperation, alongAxis } from "./axis.js";
+import * as chain from "./chain.js";
 import { sumOfLosses } from "./losses.js";
-import { type WireArray, type WireNumber, readArray, write } from "./numbers.js";
-import { filter, sample, seeded } from "./sampling.js";
+import { readArray, write } from "./numbers.js";
 import { crossEntropy, entropy, isLogitError, logSoftmax, logSumExp, softmax } from "./softmax.js";
 import * as training from "./training.js";
 
-const byRow = { softmax, log_softmax: logSoftmax, logsumexp: logSumExp, entropy, filter };
+const byRow = { softmax, log_softmax: logSoftmax, logsumexp: logSumExp, entropy };
 
-interface Request extends training.TrainingRequest {
+interface Request extends training.TrainingRequest, chain.ChainRequest {
   id: number;
-  logits: WireArray;
-  temperature?: WireNumber;
-  masked?: boolean;
   shape?: number[];
   axis: number;
   target: number | number[];
-  top_k?: number;
-  top_p?: WireNumber;
-  min_p?: WireNumber;
-  order?: string[];
-  draws: number;
-  seed: number;
 }
 
 function answer(request: Request): unknown {
-  const { op, shape, target, masked, order, top_k: topK, top_p = 1, min_p = 0 } = request;
-  const temperature = Number(request.temperature ?? 1);
-  const options = { temperature, masked, order, topK, topP: Number(top_p), minP: Number(min_p) };
+  const { op, shape, target, masked } = request;
+  const options = { temperature: Number(request.temperature ?? 1), masked };
   const logits = readArray(request.logits);
-  if (op === "sample") return sample(logits, request.draws, options, seeded(request.seed));
-
+  if (chain.ops.includes(op)) return chain.answer(request, logits);
   const rows = logits.length / (shape?.at(request.axis) ?? logits.length);
   const basic: RowOperation = (row, index) =>
     op === "cross_entropy"
@@ -54,9 +43,17 @@ const say = (message: object) => process.stdout.write(JSON.stringify(message) + 
 say({
   protocol: 1,
   name: "typescript",
-  ops: [...Object.keys(byRow), "cross_entropy", "sample", ...training.ops],
+  ops: [...Object.keys(byRow), "cross_entropy", ...chain.ops, ...training.ops],
   dtypes: ["float64", "float32"],
-  features: ["temperature", "validation", "masks", "axis", "base64", ...training.features],
+  features: [
+    "temperature",
+    "validation",
+    "masks",
+    "axis",
+    "base64",
+    ...chain.features,
+    ...training.features,
+  ],
 });
 // Node exits by itself at the end of input. process.exit() would cut the output short.
 createInterface({ input: process.stdin }).on("line", (line) => {

@@ -1,30 +1,42 @@
 /** Top-k, top-p, min-p and the sampler. */
 
+import { type PenaltyOptions, adjusted, adjustments } from "./penalties.js";
 import { type Logits, type Options, logitError, softmax, weigh } from "./softmax.js";
 
 const steps: readonly string[] = ["temperature", "top_k", "top_p", "min_p"];
 
-export interface FilterOptions extends Options {
+export interface FilterOptions extends Options, PenaltyOptions {
   topK?: number;
   topP?: number;
   minP?: number;
   order?: readonly string[];
 }
 
-/** FIL-1: the probabilities after filtering, and 0 for what was removed. */
-export function filter(logits: Logits, options: FilterOptions = {}): Float64Array {
-  const { temperature = 1, topK = 0, topP = 1, minP = 0, order = steps } = options;
-  weigh(logits, options); // the row's own errors come first
+/** FIL-5, ADJ-5 */
+function isOrder(order: readonly string[]): boolean {
+  const firstCut = Math.min(...steps.slice(1).map((step) => order.indexOf(step)));
+  const isInPlace = (step: string, at: number) =>
+    order.indexOf(step) === at &&
+    (steps.includes(step) || (adjustments.includes(step) && at < firstCut));
+  return steps.every((step) => order.includes(step)) && order.every(isInPlace);
+}
+
+/** FIL-1: the probabilities after filtering, and 0 for what was removed. T = 0 is greedy. */
+export function filter(raw: Logits, options: FilterOptions = {}): Float64Array {
+  const { topK = 0, topP = 1, minP = 0, order = steps } = options;
+  const isGreedy = options.temperature === 0;
+  const temperature = isGreedy ? 1 : (options.temperature ?? 1);
+  weigh(raw, { ...options, temperature }); // the row's own errors come first
   const inRange = Number.isInteger(topK) && topK >= 0 && topP > 0 && topP <= 1;
-  const isOrder = order.length === steps.length && steps.every((step) => order.includes(step));
-  if (!(inRange && minP >= 0 && minP <= 1 && isOrder)) {
+  if (!(inRange && minP >= 0 && minP <= 1 && isOrder(order))) {
     throw logitError("invalid_filter", "topK, topP, minP or order is out of range");
   }
+  const logits = adjusted(raw, options, order, temperature);
 
   // Every step keeps a prefix of the ranking.
   const ranking = Array.from(logits, (_, i) => i).filter((i) => logits[i] > -Infinity);
   ranking.sort((i, j) => logits[j] - logits[i]);
-  let left = ranking.map((i) => logits[i]);
+  let left = ranking.slice(0, isGreedy ? 1 : undefined).map((i) => logits[i]); // GRE-1
   let seen = 1; // FIL-5: the temperature that a step sees
   for (const step of order) {
     if (step === "temperature") seen = temperature;
@@ -44,7 +56,7 @@ export function filter(logits: Logits, options: FilterOptions = {}): Float64Arra
   return result;
 }
 
-/** SAM-1, SAM-2. `random` gives uniform numbers from 0 up to, but not including, 1. */
+/** SAM-1 to SAM-3. `random` gives uniform numbers from 0 up to, but not including, 1. */
 export function sample(
   logits: Logits,
   draws: number,

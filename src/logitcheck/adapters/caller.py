@@ -11,7 +11,14 @@ import numpy as np
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS
 from logitcheck.model.messages import DECLINED, RAISED, Calling, Hello, Signature
-from logitcheck.model.operations import GRADIENTS, OPERATIONS, SETTINGS, STEPS
+from logitcheck.model.operations import (
+    ADJUSTMENTS,
+    GRADIENTS,
+    OPERATIONS,
+    PENALTIES,
+    SETTINGS,
+    STEPS,
+)
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
@@ -23,6 +30,7 @@ from .finding import Function, op_in_name, with_parameters
 from .frameworks import Framework, conditions, forget_compilations
 from .gradients import DIFFERENTIATING
 from .layouts import laid_out
+from .sampler import Sampler
 from .serving import Noted, Refusal
 
 
@@ -52,10 +60,12 @@ class Caller:
         has["reduction"] = "reduction" in self._operation.takes  # it may turn out to be fixed
         has["ignore_index"] |= run.ignore_index is not None
         has["temperature"] |= "scale" in names
+        has["greedy"] = self._operation.filters and "temperature" in names
+        has["per_row"] = self._operation.filters  # it may turn out to need them
         order = run.order or (STEPS if self._operation.filters and "order" not in names else None)
         features = tuple(feature for feature, present in has.items() if present)
         shows_no_cap = "softcap" not in names or binding.default("softcap") in (None, 0)
-        signature = Signature(kinds, names, shows_no_cap)
+        signature = Signature(kinds, names, shows_no_cap, guessing.histories(function, binding))
         may_differentiate = op in GRADIENTS and set(kinds) & set(DIFFERENTIATING)
         ops = (op, GRADIENTS[op]) if may_differentiate and not run.no_gradient else (op,)
         self.hello = Hello(1, name, ops, DTYPE_NAMES, features, order, signature=signature)
@@ -65,7 +75,7 @@ class Caller:
         run = replace(self._run, **told.assumed)
         binding = guessing.bind(self._function, self._operation, run)
         framework = Framework(run.array or self._kind, run.device)
-        kind = Attention if run.attention else Direct
+        kind = Attention if run.attention else Sampler if self._operation.filters else Direct
         return kind(self._function, self._operation.name, binding, framework, run, told)
 
     def answer(self, request: Request, calling: Calling | None = None, layout: str = "") -> Noted:
@@ -113,6 +123,8 @@ def _lack(way: Direct | Attention, request: Request, layout: str) -> str:
         return f"{kind} input has no {dtype}"
     if run.dtype and dtype not in run.dtype:
         return f"the function takes no {dtype}"
+    if request["per_row"] and not run.per_row:
+        return "one setting for all rows, see --per-row"
     is_pulled = request.op != way.op
     if (is_pulled or layout == "tracked") and (run.no_gradient or kind not in DIFFERENTIATING):
         return "no gradient"
@@ -127,7 +139,9 @@ def _require_filters(name: str, op: str, names: dict[str, str]) -> None:
     letters = name.rpartition(":")[2].replace("_", "").lower().replace("nucleus", "topp")
     steps = STEPS[1:] if OPERATIONS[op].filters else ()
     missing = [step for step in steps if step.replace("_", "") in letters and step not in names]
-    if missing or (op == "filter" and not names.keys() & steps):
+    if names.keys() & PENALTIES and "history" not in names:
+        missing = ["history"]
+    if missing or (op == "filter" and not names.keys() & {*steps, *ADJUSTMENTS}):
         what = " or ".join(missing) or "filter setting"
         raise CannotCheck(
             f"no {what} could be passed to the function. Name its parameter, as in "

@@ -3,20 +3,19 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS
 from logitcheck.model.messages import MISSHAPEN, ONE_NUMBER
-from logitcheck.model.operations import LOSS_SETTINGS, SETTINGS, STEPS
+from logitcheck.model.operations import ADJUSTMENTS, LOSS_SETTINGS, SETTINGS, STEPS
 from logitcheck.model.requests import Request
 
+from .frameworks import Inputs
 from .gradients import differentiated
 from .layouts import View, laid_out
 from .serving import Noted, Refusal
 from .ways import Way, numbers, shape_of
 
-_MOST_SINGLE_DRAWS = 10_000  # more calls could make a sound function miss the timeout
-_SWITCHES = (*STEPS, *LOSS_SETTINGS)
+_SWITCHES = (*STEPS, *ADJUSTMENTS, "penalty_window", *LOSS_SETTINGS)
 
 
 class Direct(Way):
@@ -32,8 +31,6 @@ class Direct(Way):
                 return "the function takes no axis"
             if most < (2 if is_last else rank):
                 return f"the function takes no array of rank {rank}"
-        if "draws" not in names and (request["draws"] or 0) > _MOST_SINGLE_DRAWS:
-            return "too many draws to make one at a time"
         is_one_row = not (request.shape or request.is_reduced)
         if run.reduction not in (None, request["reduction"]) and not is_one_row:
             return f"the function's reduction is {run.reduction}"
@@ -56,42 +53,29 @@ class Direct(Way):
         if self.run.fixed_reduction:  # of a single row, that is its own loss
             request = request.replace(reduction=self.run.reduction)
         shaped, lifted = self._shaped(request)
-        calls = 1 if "draws" in self.binding.names else request["draws"] or 1
-        seed, given = request["seed"] or 0, self._settings(shaped)
-        seeds = [seed]
-        if calls > 1:
-            seeds = np.random.default_rng(seed).integers(2**32, size=calls).tolist()
         views = self._views(shaped, layout)
         upstream = views.pop("upstream") if request.op != self.op else None
         forward = shaped.replace(op=self.op, upstream=None) if upstream else shaped
-        results: list[NDArray[Any]] = []
-        changed: set[str] = set()
-        generators = self.framework.generators(seed)
+        inputs = self.framework.of_inputs(views, request.dtype.name)
+        given = self._settings(shaped) | inputs.arrays
 
         def call(logits: Any) -> Any:
-            result = self.call(given | {"logits": logits})
-            if result is None and (inputs.changed() or self.run.in_place):
-                result = logits
+            result = self._result(given | {"logits": logits}, inputs)
             self._require_shape(shape_of(result), forward, lifted)
             return result
 
-        for given["seed"] in seeds:
-            if "rng" in self.binding.names:
-                given["rng"] = next(generators)
-            inputs = self.framework.of_inputs(views, request.dtype.name)
-            given |= inputs.arrays
-            if upstream or layout == "tracked":
-                result, changed = differentiated(
-                    self.framework, call, given["logits"], upstream, layout
-                )
-            else:
-                result = call(given["logits"])
-            changed |= inputs.changed()
-            results.append(numbers(result).ravel())
-        rows = np.stack(results, axis=-1) if calls > 1 else results[0]
-        if self._is_stacked(request):
-            rows = rows.reshape(3, -1)[_place(request)]
-        return Noted(rows, " and ".join(sorted(changed)))
+        if upstream or layout == "tracked":
+            result, changed = differentiated(
+                self.framework, call, given["logits"], upstream, layout
+            )
+        else:
+            result, changed = call(given["logits"]), set()
+        return Noted(numbers(result).ravel(), " and ".join(sorted(changed | inputs.changed())))
+
+    def _result(self, given: dict[str, Any], inputs: Inputs) -> Any:
+        result = self.call(given)
+        is_in_place = result is None and (inputs.changed() or self.run.in_place)
+        return given["logits"] if is_in_place else result
 
     def _views(self, request: Request, layout: str) -> dict[str, View]:
         # Writing into a broadcast view would spoil the other rows, through no fault of the code's.
@@ -112,18 +96,8 @@ class Direct(Way):
             views["weight"] = laid_out(np.ones(request.row_length), "", 0)
         return views
 
-    def _is_stacked(self, request: Request) -> bool:
-        return self.calling.stacked and request.shape is None
-
     def _shaped(self, request: Request) -> tuple[Request, int]:
         """The request at a rank that the function takes, and how many axes of 1 that added."""
-        if self._is_stacked(request):
-            row = request.array("logits")
-            # The others have their peak elsewhere, and one lies far above.
-            raised = np.minimum(row[::-1] + 1000, request.dtype.largest)
-            rows = [row[::-1], request.dtype.round(raised)]
-            rows.insert(_place(request), row)
-            return request.replace(logits=np.stack(rows), shape=(3, len(row)), axis=-1), 0
         shape, ranks = request.shape or (request.size,), self.calling.ranks
         rank = min((each for each in ranks if each >= len(shape)), default=max(ranks))
         axis = -1 if request.shape is None else request["axis"]
@@ -148,8 +122,7 @@ class Direct(Way):
     def _require_shape(self, shape: tuple[int, ...], request: Request, lifted: int) -> None:
         """Nothing is broadcast or flattened into the shape that the request's result has."""
         per, others = request.gives, request.shape_of("row")
-        is_whole = "draws" in self.binding.names or per != "draw"
-        wanted = request.result_shape if is_whole else (*others, 1)
+        wanted = request.result_shape
         allowed = [wanted, (1,)] if per == "call" else [wanted]
         if per == "row":  # with the axis kept
             allowed.append(np.expand_dims(np.empty(others, bool), request["axis"]).shape)
@@ -161,8 +134,3 @@ class Direct(Way):
                 MISSHAPEN,
                 ONE_NUMBER if per == "row" and shape in ((), (1,)) else f"{detail}, not {wanted}",
             )
-
-
-def _place(request: Request) -> int:
-    """Of a filter's row among three. It varies by case, since only that row is judged."""
-    return (request.size + len(request.settings) + request.dtype.bits) % 3

@@ -10,7 +10,8 @@ from inspect import Parameter
 from typing import Any
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.model.operations import SETTINGS, Operation
+from logitcheck.model.messages import HISTORIES
+from logitcheck.model.operations import MARKS, SETTINGS, Operation
 from logitcheck.model.runs import Run
 
 from .finding import Function
@@ -110,11 +111,11 @@ def bind(function: Function, operation: Operation, run: Run) -> Binding:
         return _bind_attention(function, run)
     parameters, names = _open_parameters(function)
     spellings: dict[str, tuple[str, ...]] = {"logits": _LOGITS}
-    for name in ("axis", *operation.settings):
+    for name in ("axis", *(each for each in operation.settings if each not in MARKS)):
         spellings |= {name: (name, *SETTINGS[name].aliases)} | _COMPANIONS.get(name, {})
     found = {key: name for key, each in spellings.items() for name in each[::-1] if name in names}
     # The first parameter takes the logits, whatever it is called, unless another is named for them.
-    may_be_first = map(found.get, ("target", "rng", "upstream"))
+    may_be_first = map(found.get, ("target", "rng", "upstream", "history"))
     is_labels = found.get("probabilities") in SETTINGS["target"].aliases
     if (
         "logits" not in found
@@ -232,6 +233,16 @@ def array_kinds(function: Function, parameter: Parameter | None, run: Run) -> tu
     if run.device != "cpu":  # only these have devices, and the CPU must not stand in
         kinds = [kind for kind in kinds if kind in ("torch", "jax")] or ["torch"]
     return tuple(kinds)
+
+
+def histories(function: Function, binding: Binding) -> tuple[str, ...]:
+    """The forms of a history that its parameter's annotation allows."""
+    parameter = binding.parameters.get(binding.names.get("history", ""))
+    kinds = _kinds(_annotation(parameter, getattr(_body(function), "__globals__", {})))
+    asked = {"list" if kind == "list" else "array" for kind in kinds} or {"list", "array"}
+    return tuple(
+        form for form in HISTORIES if "history" in binding.names and form.split()[-1] in asked
+    )
 
 
 def _annotation(parameter: Parameter | None, scope: dict[str, Any]) -> str:

@@ -12,7 +12,10 @@ from .serving import claim_pipes, serve
 
 
 def answer(request: Request) -> Any:
+    if request["per_row"]:
+        return [answer(row) for row in request.parts()]
     inputs = request.settings | {name: request.array(name) for name in request.arrays}
+    inputs.pop("greedy", None)
     logits = inputs.pop("logits").astype(request.dtype.numpy)
     return getattr(reference, request.op)(logits, **inputs)
 

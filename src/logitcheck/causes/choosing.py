@@ -7,7 +7,8 @@ import numpy as np
 from logitcheck.model.ids import CaseId
 from logitcheck.model.operations import LOSS_SETTINGS, OPERATIONS, STEPS
 from logitcheck.model.requests import Request
-from logitcheck.verdicts.judge import Miss
+from logitcheck.truth.adjusting import is_adjusted
+from logitcheck.verdicts.misses import Miss
 from logitcheck.verdicts.results import Failure, PortResult
 
 from .arithmetic import ARITHMETIC, WRITTEN_FOR
@@ -36,13 +37,20 @@ def fitting(request: Request, miss: Miss, *, is_view: bool = False) -> frozenset
     if miss.comparison is None:
         tried: tuple[Cause, ...] = REPLIES
     elif request.operation.filters:
-        tried = SAMPLING
+        tried = (
+            ()
+            if is_adjusted(request)
+            or request["history"]
+            or request["greedy"]
+            or request["uniforms"]
+            else SAMPLING
+        )
     else:
         is_plain = not any(map(request.is_on, LOSS_SETTINGS))
         tried = ARITHMETIC if request.op in WRITTEN_FOR and is_plain else ()
     fits = [_VIEWS.name] if is_view else []
     unfiltered = not request.settings.keys() & STEPS[1:]
-    if request.op == "filter" and unfiltered and miss.comparison:  # that is a softmax
+    if request.op == "filter" and tried and unfiltered and miss.comparison:  # that is a softmax
         fits += fitting(request.replace(op="softmax", order=None), miss)
     for cause in tried:
         if cause.fits(evidence):

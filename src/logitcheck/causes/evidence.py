@@ -12,7 +12,7 @@ from logitcheck.model.arrays import Floats
 from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 from logitcheck.truth.screen import Comparison
-from logitcheck.verdicts.judge import Miss
+from logitcheck.verdicts.misses import Miss
 
 
 @dataclass
@@ -105,7 +105,7 @@ class Evidence:
     @cached_property
     def _settings(self) -> dict[str, Any]:
         given = self.request.take(self.row).settings | {"masked": True}
-        return {name: given[name] for name in given if name not in ("draws", "seed")}
+        return {name: given[name] for name in given if name not in ("draws", "seed", "greedy")}
 
     def answer(self, logits: Floats | None = None, /, **changes: Any) -> Floats:
         """The reference's answer with some input changed, or NaN if that input is invalid."""

@@ -7,6 +7,7 @@ import numpy as np
 from logitcheck.model.arrays import Floats
 from logitcheck.model.precision import GRADES, Grade, Standard
 from logitcheck.model.requests import Request
+from logitcheck.truth.adjusting import prepared
 from logitcheck.truth.bounds import strict_only
 from logitcheck.truth.formula import is_composed
 from logitcheck.truth.lanes import lost_by_one_sum
@@ -14,6 +15,7 @@ from logitcheck.truth.operations import FORMULAS
 from logitcheck.truth.reductions import is_mean_of_nothing
 from logitcheck.truth.screen import Comparison, screen
 from logitcheck.verdicts.measures import says_nothing
+from logitcheck.verdicts.sampling import judge_row
 
 from .cause import Cause
 
@@ -47,9 +49,13 @@ def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple
     """The best grade below the standard's that the answer meets, if any, and a known reason."""
     if standard.grade == "stable" or request.gives == "draw" or is_mean_of_nothing(request):
         return "", None
-    if request.operation.filters:  # of a wrong set of candidates, no grade is met
-        kept = (seen.expected > 0) | (seen.within > standard.atol)
-        request = request.replace(logits=np.where(kept, request.array("logits"), -np.inf))
+    lower = [] if strict_only(request).any() else GRADES[: GRADES.index(standard.grade)]
+    met = ""
+    if request.operation.filters:
+        found = {g: judge_row(request, seen.got, replace(standard, grade=g)) for g in lower}
+        met = next((g for g in reversed(lower) if not (found[g].miss or found[g].is_vague)), "")
+        kept, row = (seen.expected > 0) | (seen.within > standard.atol), prepared(request)
+        request = row.replace(logits=np.where(kept, row.array("logits"), -np.inf))
     narrow, request = request.dtype, request.replace(dtype=standard.result_dtype or request.dtype)
     got = request.by_row(seen.got, request.gives)
 
@@ -57,8 +63,7 @@ def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple
         against = screen(rival, got, replace(standard, grade=grade))
         return not (against.wrong.any() or says_nothing(rival, against))
 
-    lower = [] if strict_only(request).any() else GRADES[: GRADES.index(standard.grade)]
-    met = next((grade for grade in reversed(lower) if meets(request, grade)), "")
+    met = met or next((grade for grade in reversed(lower) if meets(request, grade)), "")
     if standard.grade != "accurate" or request.shape:  # the other causes cover `strict`
         return met, None
     if is_composed(request):

@@ -6,8 +6,10 @@ import numpy as np
 
 from logitcheck.adapters.frameworks import to_numpy
 from logitcheck.inputs import rows
+from logitcheck.inputs.chain import by_row
 from logitcheck.inputs.tables import Table
-from logitcheck.model.operations import REDUCTIONS, SETTINGS
+from logitcheck.model.operations import ENGINE_ORDERS, REDUCTIONS, SETTINGS
+from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 
 
@@ -27,6 +29,12 @@ def with_settings(like: Request, table: Table, settings: dict[str, Any]) -> Requ
         raise ValueError(
             f"reduction must be one of {', '.join(REDUCTIONS)}, not {settings['reduction']!r}"
         )
+    if like.operation.filters:
+        settings = by_row(
+            {name: _listed(value) for name, value in settings.items()}, table.row_count
+        )
+        if isinstance(order := settings.get("order"), str):
+            settings["order"] = ENGINE_ORDERS.get(order, order.split(","))
     request = like
     for name in (name for name in settings if SETTINGS[name].per == "call"):
         try:
@@ -47,7 +55,20 @@ def with_settings(like: Request, table: Table, settings: dict[str, Any]) -> Requ
         elif request.per(name) != "row" or values.shape != _kept(request):
             raise ValueError(f"{name} must have shape {wanted}, not {values.shape}")
         request = request.replace(**{name: values.reshape(wanted)})
+    # A kernel takes its temperature in the type that it computes in.
+    computing = DTYPES["float32"] if like.dtype.bits < 16 else like.dtype
+    for each in (request.settings, *request["per_row"]):
+        each["temperature"] = rows.temperature_in(
+            computing, each.get("temperature", request["temperature"]), [like.op]
+        )
     return request
+
+
+def _listed(value: Any) -> Any:
+    """With Python's own lists and numbers in place of any array."""
+    if isinstance(value, list | tuple):
+        return [_listed(each) for each in value]
+    return to_numpy(value).tolist() if hasattr(value, "shape") else value
 
 
 def result_by_row(like: Request, got: Any) -> Any:

@@ -3,33 +3,34 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitcheck.adapters.frameworks import to_numpy
+from logitcheck.adapters.sampler import of_logits
 from logitcheck.host.errors import CannotCheck
 from logitcheck.inputs import rows
 from logitcheck.inputs.tables import Table, check_logits, of_array
-from logitcheck.model.cases import Batch, Screened, Stored
+from logitcheck.model.cases import Batch, Stored
 from logitcheck.model.clauses import titles
 from logitcheck.model.ids import RowIds
-from logitcheck.model.operations import OPERATIONS
-from logitcheck.model.precision import DTYPES, GRADES, Dtype, Grade, Standard, dtype_name
+from logitcheck.model.operations import MARKS, OPERATIONS
+from logitcheck.model.precision import DTYPES, GRADES, Grade, Standard, dtype_name
 from logitcheck.model.requests import Request
-from logitcheck.truth.errors import UNDEFINED, Ambiguous
+from logitcheck.truth.errors import UNDEFINED, invalid_settings
 from logitcheck.truth.oracle import expect
 from logitcheck.truth.reductions import is_mean_of_nothing, unreduced
-from logitcheck.truth.screen import screen, screen_total
-from logitcheck.verdicts.judge import Miss, judge_values, value_miss
+from logitcheck.truth.screen import screen_total
+from logitcheck.verdicts.judge import judge_values
 from logitcheck.verdicts.measures import says_nothing
+from logitcheck.verdicts.misses import Miss, value_miss
 from logitcheck.verdicts.wording import inputs
 
 from .arguments import numbers_of, result_by_row, with_settings
 from .recording import VAGUE
 
-_READ_OFF_THE_ARRAYS = {"masked", "draws", "seed"}
+_READ_OFF_THE_ARRAYS = {"masked", "draws", "seed", *MARKS}
 
 
 def assert_conforms(
@@ -37,13 +38,14 @@ def assert_conforms(
     logits: Any,
     got: Any,
     *,
-    temperature: float = 1.0,
+    temperature: Any = 1.0,
     axis: int = -1,
     dtype: Any = None,
     grade: Grade = "accurate",
     result_dtype: Any = None,
     rtol: float = 0.0,
     atol: float = 0.0,
+    returns: str = "probabilities",
     **settings: Any,
 ) -> None:
     """Raise AssertionError unless every element of `got` is within the spec's bound.
@@ -51,14 +53,16 @@ def assert_conforms(
     `logits` and `got` are lists, or NumPy, PyTorch or JAX arrays, with rows along `axis`.
     -inf is a mask. The dtype is that of `logits`, and float64 for a list. The other keywords are
     the operation's settings, such as `target`, `upstream` or `top_k`. For `sample`, `got` holds
-    the draws. A row that cannot be judged raises ValueError: one that has no result, or whose
-    bound would accept a plainly wrong answer.
+    the draws. A sampler's setting may be a list with one for each row, and `returns="logits"`
+    takes a filter's masked logits. A row that cannot be judged raises ValueError: one that has no
+    result, or whose bound would accept a plainly wrong answer.
     """
     __tracebackhide__ = True
     dtype, result_dtype = (None if d is None else dtype_name(d) for d in (dtype, result_dtype))
     for name, value, allowed in (
         ("op", op, OPERATIONS),
         ("grade", grade, GRADES),
+        ("returns", returns, ("probabilities", "logits")[: 1 + (op == "filter")]),
         ("dtype", dtype or "float64", DTYPES),
         ("result_dtype", result_dtype or "float64", DTYPES),
     ):
@@ -80,13 +84,15 @@ def assert_conforms(
         check_logits(table)
         kind = DTYPES[dtype or rows.own_dtype(table)]
         got = numbers_of("the result", got, AssertionError)
-        drawn = {"draws": max((1, *got.shape)[-1], 1), "seed": 0}
-        settings |= drawn if operation.result == "draw" else {}
         like = Request(op, kind, given, given.shape, axis=axis)
-        # A kernel takes its temperature in the type that it computes in.
-        settings["temperature"] = rows.temperature_in(_computing(kind), float(temperature))
+        settings["temperature"] = temperature
+        if operation.result == "draw":
+            got = got[..., None] if got.shape == like.shape_of("row") else got
+            settings |= {"draws": max((1, *got.shape)[-1], 1), "seed": 0}
         whole = with_settings(like, table, settings)
-        judged = _judged_whole(whole, table, result_by_row(whole, got), standard)
+        answers = result_by_row(whole, got)
+        answers = of_logits(answers) if returns == "logits" else answers
+        judged = _judged_whole(whole, table, answers, standard)
     except CannotCheck as reason:
         raise ValueError(str(reason)) from None
 
@@ -144,6 +150,8 @@ def _batches(whole: Request, table: Table, standard: Standard) -> Iterator[tuple
                 hint = ". Each probability must be from 0 to 1"
             elif batch.error == "invalid_target" and batch.request["target"] == -100:
                 hint = ". To ignore its target, give ignore_index=-100"
+            elif batch.error == "invalid_filter":
+                hint = f". Check {', '.join(invalid_settings(batch.request)) or 'the bias'}"
             raise ValueError(
                 f"row {row} is invalid input ({batch.error}), so no result conforms{hint}"
             )
@@ -180,41 +188,13 @@ def _described(first: _Unpassed, standard: Standard) -> str:
     return "\n  ".join(lines)
 
 
-def _computing(dtype: Dtype) -> Dtype:
-    return DTYPES["float32"] if dtype.bits < 16 else dtype
-
-
 def _judged(
     batches: Iterable[tuple[RowIds, Batch]], answers: Any, standard: Standard
 ) -> Iterator[_Unpassed]:
     for ids, batch in batches:
-        if isinstance(batch, Screened) and batch.request.operation.filters:
-            yield from _one_by_one(batch, answers, standard)
-            continue
         verdicts = judge_values(batch, answers[list(ids.numbers)].astype(float), standard)
         for places in (verdicts.misses.keys(), verdicts.vague):
             if places:
                 at = min(places)
                 request, miss = batch.request_at(at), verdicts.misses.get(at)
                 yield _Unpassed(ids.numbers[at], len(places), request, miss)
-
-
-def _one_by_one(batch: Screened, answers: Any, standard: Standard) -> Iterator[_Unpassed]:
-    """Filters have no screen, so each row goes to the oracle. Above `stable`, their thresholds
-    have the tolerances of the type that 16-bit code computes in."""
-    dtype = batch.request.dtype
-    deciding = _computing(dtype) if standard.grade != "stable" or standard.result_dtype else dtype
-    held = replace(standard, result_dtype=standard.result_dtype or dtype.name)
-    for index, row in enumerate(batch.ids.numbers):
-        request = batch.request_at(index).replace(dtype=deciding)
-        if request.operation.result == "draw":  # the counts allow what `stable` allows a mass
-            softmax = Request.fitted("softmax", deciding, request.logits, **request.settings)
-            seen = screen(softmax, np.zeros((1, request.size)), Standard())
-            if not seen.within.sum() < 0.5:
-                yield _Unpassed(row, 1, request, None)
-        try:
-            expected = expect(request)
-        except Ambiguous as reason:
-            raise ValueError(f"row {row} cannot be judged: {reason}") from None
-        case = Stored(id="", clauses=(), note="", request=request, expect=expected)
-        yield from _judged([(batch.ids.part([index]), case)], answers, held)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from logitcheck.harness.ports import Port
 from logitcheck.harness.session import Session
 from logitcheck.host.errors import CannotCheck
-from logitcheck.model.operations import OPS, ROW_OPS
+from logitcheck.model.operations import OPS
 from logitcheck.model.runs import Run
 from logitcheck.verdicts import known
 from logitcheck.verdicts.results import Called, PortResult
@@ -88,6 +88,8 @@ class Checker:
             unused = [s for s in ("axis", "temperature") if getattr(assumed, f"{s}_arg") == "none"]
             unused += [each.removesuffix("=none") for each in assumed.arg]
             given = {s: name for s, name in hello.signature.parameters.items() if s not in unused}
+            forms = {"history": calling.history, "uniforms": calling.uniforms}
+            given |= {s: f"{given[s]} ({forms[s]})" for s in forms.keys() & given.keys()}
             array = assumed.array or hello.signature.arrays[0]
             gradient = (
                 f"not checked: {sender.no_gradient}"
@@ -107,9 +109,8 @@ class Checker:
             result.settle = settled.command(self._port.arguments)
             result.obstacles += [doubt.reason.strip() for doubt in sender.doubts]
         if self._run.logits:
-            asked = set(hello.ops) & set(ROW_OPS)
             harmless = ("", "no targets given")
-            left = [e for e in result.entries if e.op in asked and e.skip not in harmless]
+            left = [e for e in result.entries if e.op in hello.ops and e.skip not in harmless]
             if left:
                 count, reasons = sum(len(e.ids) for e in left), dict.fromkeys(e.skip for e in left)
                 has_labels = left[0].clauses[0] == "ERR-5" and self._run.ignore_index is None

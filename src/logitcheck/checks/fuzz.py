@@ -150,7 +150,7 @@ def batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[Batch]:
 
 def _batch(case_id: str, request: Request) -> Batch:
     """A single valid row goes through the screen, which gives the oracle's verdict sooner."""
-    alone = request.operation.filters or request.shape or error_of(request)
+    alone = request["per_row"] or request.shape or error_of(request)
     is_open = not alone and (request.is_reduced or undefined_rows(request).any())
     if alone or is_open or request.rows().max() == -np.inf:
         return solved(case_id, request, NOTE)

@@ -16,7 +16,7 @@ from logitcheck.harness import ports
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import Batch
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import GRADIENTS, OPERATIONS
+from logitcheck.model.operations import ENGINE_ORDERS, GRADIENTS, OPERATIONS
 from logitcheck.model.precision import Grade, dtype_name
 from logitcheck.model.runs import Run
 from logitcheck.reports import terminal
@@ -34,6 +34,10 @@ def _run_of(keywords: dict[str, Any]) -> Run:
     """One value may stand for a list, and a path or a dtype for its name."""
 
     def spelt(name: str, value: Any) -> Any:
+        if name in ("logit_bias", "history") and isinstance(value, dict | list | tuple):
+            return str(value if isinstance(value, dict) else list(value))
+        if name == "order" and isinstance(value, str):
+            return list(ENGINE_ORDERS.get(value) or value.split(","))
         if isinstance(value, list | tuple):
             return [spelt(name, each) for each in value]
         is_path = isinstance(value, os.PathLike)

@@ -17,8 +17,6 @@ def rivals(request: Request) -> Iterator[tuple[str, dict[str, Any], Floats]]:
     """Each with the arrays to give it in place of the request's, and what it would answer."""
     op, z = request.op, request.rows()
     p, right = reference.softmax(z), np.ravel(answer(request.replace(dtype="float64")))
-    if op == "filter":
-        yield f"returns logits, not probabilities{_WRAP}", {}, z.ravel()
     if op.removesuffix("_backward") in (
         "entropy",
         "cross_entropy",

@@ -13,12 +13,9 @@ import numpy as np
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import VIEWS, Batch
-from logitcheck.model.messages import (
-    Calling,
-)
 from logitcheck.model.runs import Run
 
-from . import conventions
+from . import conventions, samplers
 from .local import Talk
 from .trial import Outcome, Trial
 
@@ -29,7 +26,6 @@ _QUERIES: dict[str | None, str] = {
     "square": "it raises unless there are as many queries as keys",
     "one": "it raises on more than one query",
 }
-_STEPS = {"top_k": 2, "top_p": 0.8, "min_p": 0.25}
 
 
 class Probing(Trial):
@@ -41,13 +37,15 @@ class Probing(Trial):
             conventions.find_no_cap(self)
             conventions.find_reduction(self)
             conventions.find_attention(self)
+            samplers.find_returns(self)
             conventions.require_the_same_meaning(self)
             self._find_ranks()
             dtypes = self._find_dtypes()
             self._find_settings(dtypes)
             self._find_lengths(dtypes, longest)
             conventions.find_gradient(self, dtypes)
-        session.calling = Calling(self.assumed, self.ranks, self.stacked, self.no_cap)
+            samplers.find_greedy(self)
+        session.calling = self.calling(self.ranks)
 
     def _first_answer(self, longest: int) -> Outcome:
         run = self.run
@@ -62,7 +60,11 @@ class Probing(Trial):
         for what, options in self._ways(refusals):
             for dtypes in ([named] if named else []) + [[d for d in _DTYPES if d not in named]]:
                 self.assumed = options | ({} if dtypes is named else {"dtype": ()})
-                for self.length, self.dtype, rank in product(lengths, dtypes, ranks):
+                self.stacked = run.per_row or "per_row" in options
+                tries = product(
+                    lengths, dtypes, [2] if self.stacked else ranks, samplers.forms(self)
+                )
+                for self.length, self.dtype, rank, (self.history, self.uniforms) in tries:
                     self.ranks, outcome = (rank,), self.ask(rank, judged=bool(options))
                     # Of several things returned, only a right one is known to be the result.
                     if outcome.kind == "right" if "result_index" in options else outcome.answered:
@@ -93,6 +95,10 @@ class Probing(Trial):
         if any("returned a tuple" in each.evidence for each in refusals):
             for index in range(4):
                 yield "it returns several things", {"result_index": index}
+        if self.operation.filters and not self.run.per_row:
+            yield "it takes each setting only as an array, with one for each row", {"per_row": True}
+        if "uniforms" in self.signature.parameters:
+            yield "it raises when it is given uniforms", {"arg": (*self.run.arg, "uniforms=none")}
         if "axis" in self.signature.parameters:
             yield "it raises when it is given an axis", {"axis_arg": "none"}
         if "temperature" in self.signature.parameters:
@@ -112,7 +118,7 @@ class Probing(Trial):
 
     def _find_ranks(self) -> None:
         if self.operation.filters:
-            self._try_stacking()
+            samplers.find_stacking(self)
             return
         kind = self.assumed.get("array", self.signature.arrays[0])
         is_one_row = kind == "list" and self.ranks == (1,)
@@ -139,26 +145,6 @@ class Probing(Trial):
             touches = (lambda b: b.request.shape) if best == 1 else None
             self.doubt(f"an array of rank {odd[0]} {how}", outcomes[odd[0]], touches, rank=best)
             self.ranks = (best,)
-
-    def _try_stacking(self) -> None:
-        """A filter has one row, which a function of matrices gets among others."""
-        if self.run.rank == 1:
-            return
-        steps: list[Any] = [{}]
-        steps += [{step: on} for step, on in _STEPS.items() if step in self.signature.parameters]
-        alone = [self.ask(judged=True, **each) for each in steps]
-        self.stacked = True
-        together = [self.ask(2, judged=True, **each) for each in steps]
-        pairs = zip(alone, together, strict=True)
-        worse = [two for one, two in pairs if one.kind == "right" != two.kind]
-        has_typo = any(each.kind == "refused" and not each.may_be_meant for each in together)
-        answers = all(each.answered for each in together)
-        if has_typo or (answers and (self.ranks != (1,) or not worse)):
-            self.ranks = (2,) if self.ranks == (1,) else self.ranks
-            return
-        self.stacked = False
-        if answers:
-            self.doubt("a matrix gets a wrong answer", worse[0], rank=1)
 
     def _find_dtypes(self) -> list[str]:
         """Those that it answers."""
@@ -193,7 +179,8 @@ class Probing(Trial):
         hot = {"temperature_arg": "none"}
         if "temperature" in self.signature.parameters:
             check("a temperature", lambda b: b.request.is_on("temperature"), hot, temperature=2)
-        for name, value in (_LOSS | {"weight": np.arange(self.length) % 3 + 1.0}).items():
+        weight = {"weight": np.arange(self.length) % 3 + 1.0}
+        for name, value in (_LOSS | weight | samplers.ADJUSTED).items():
             if name in self.signature.parameters:
                 unnamed = {"arg": (*self.assumed.get("arg", self.run.arg), f"{name}=none")}
                 check(

@@ -9,8 +9,8 @@ from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS, Batch, Stored
 from logitcheck.model.ids import CaseId
 from logitcheck.model.precision import DTYPES, Standard
 from logitcheck.model.runs import Run
-from logitcheck.verdicts.judge import Miss, Verdicts
 from logitcheck.verdicts.measures import Worst, shares, ulps
+from logitcheck.verdicts.misses import Miss, Verdicts
 from logitcheck.verdicts.results import Entry, Failure, PortResult
 from logitcheck.verdicts.wording import inputs
 
@@ -80,7 +80,7 @@ class Recorder:
         if is_examined or miss.comparison is None:
             from logitcheck.causes import fitting, lower_grade
 
-            own, reason = batch.request_at(index), None
+            own, reason = batch.request_at(index).parts()[miss.row], None
             if miss.comparison:
                 met, reason = lower_grade(own, miss.comparison, standard)
                 failure.detail += f"   (it meets {met})" if met else ""

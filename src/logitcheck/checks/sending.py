@@ -13,13 +13,15 @@ from logitcheck.harness.session import Answer
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.cases import Batch, Expect, Matrix, Parcel, Screened, Stored
 from logitcheck.model.ids import CaseId, RowIds
-from logitcheck.model.messages import DECLINED, Reply
-from logitcheck.model.operations import LOSS_SETTINGS, OPERATIONS
+from logitcheck.model.messages import DECLINED, RAISED, Reply, is_typo
+from logitcheck.model.operations import ADJUSTMENTS, LOSS_SETTINGS, OPERATIONS
+from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
 from logitcheck.truth.bounds import strict_only
-from logitcheck.truth.padding import cut, padded, reduced, with_reduction
+from logitcheck.truth.padding import cut, for_sampler, padded, reduced, with_reduction
 from logitcheck.verdicts import laws
-from logitcheck.verdicts.judge import Miss, Verdicts, judge, judge_matrix, numbers
+from logitcheck.verdicts.judge import judge, judge_matrix, numbers
+from logitcheck.verdicts.misses import Miss, Verdicts
 from logitcheck.verdicts.results import PortResult
 from logitcheck.verdicts.undefined import judge_undefined
 
@@ -29,7 +31,11 @@ from .recording import Recorder
 from .trial import Doubt
 
 NOT_RUN = "not run: the port was given up"
-_FOR_FUNCTIONS = {f"{name} not declared": f"no {name} parameter" for name in LOSS_SETTINGS} | {
+_FOR_FUNCTIONS = {
+    f"{name} not declared": f"no {name} parameter"
+    for name in (*LOSS_SETTINGS, *ADJUSTMENTS, "penalty_window", "uniforms")
+} | {
+    "greedy not declared": "no temperature parameter, see --temperature-arg",
     "temperature not declared": "no temperature parameter, see --temperature-arg",
     "ignore_index not declared": "no ignore_index parameter, see --ignore-index",
 }
@@ -60,6 +66,7 @@ class Sender:
         self.no_gradient = probing.gradient if probing else ""  # why a function's is not checked
         if self.no_gradient:
             self.hello = structs.replace(hello, ops=hello.ops[:1])
+        self._may_refuse_greedy = bool(probing and not probing.is_greedy)
         self.doubts: list[Doubt] = []
         self._assumed = replace(run, **session.calling.assumed) if session.calling else run
         limits = hello, self._assumed
@@ -131,15 +138,21 @@ class Sender:
 
     def _parcels(self, batches: Iterable[Batch], result: PortResult) -> Iterator[Parcel]:
         renamed = _FOR_FUNCTIONS if self.hello.signature else {}
+        hello = self.hello
         for batch in batches:
-            fitted = skip_reason(batch, self.hello, result.grade) or self._fitted(batch)
+            if batch.request.operation.filters and batch.request.op in hello.ops:
+                batch = for_sampler(batch, hello.order, is_greedy="greedy" in hello.features)
+            fitted = skip_reason(batch, hello, result.grade) or self._fitted(batch)
             if isinstance(fitted, str):
                 self.recorder.skip(batch, renamed.get(fitted, fitted), result)
                 self._watching.advance(len(batch.ids))
-            elif isinstance(fitted, Screened) and fitted.request.shape and self._takes_matrices:
+            elif isinstance(fitted, Screened) and self._is_matrix(fitted.request):
                 yield Matrix(fitted)
             else:
                 yield fitted
+
+    def _is_matrix(self, request: Request) -> bool:
+        return bool(request.shape and self._takes_matrices and not request.operation.filters)
 
     def _fitted(self, batch: Batch) -> Batch | str:
         """The batch within the port's limits, or why it cannot be."""
@@ -179,11 +192,26 @@ class Sender:
                 self.recorder.skip(batch, why, result)
                 return None
             return Verdicts({0: miss} if miss else {})
+        if self._may_refuse_greedy and self._refuses_greedy(batch.request, answers[0]):
+            if self._run.logits or "greedy" in self._run.require:  # that shows nothing
+                self.recorder.skip(batch, "it refuses T = 0", result)
+                return None
+            return Verdicts({})
         exact_from = self.recorder.exact_from(batch, result)
         if isinstance(parcel, Matrix):
             return judge_matrix(parcel, answers[0], result.standard, exact_from)
         judged = batch.part(slice(len(answers))) if len(answers) < len(batch.ids) else batch
         return judge(judged, answers, result.standard, exact_from)
+
+    def _refuses_greedy(self, request: Request, answer: Answer) -> bool:
+        """GRE-2."""
+        if not (request["greedy"] and isinstance(answer, Reply)):
+            return False
+        read = numbers(request, None, answer)
+        has_nan = (
+            isinstance(read, np.ndarray) and np.isnan(read).any() and not self._assumed.per_row
+        )
+        return has_nan or (answer.error == RAISED and not is_typo(answer.message or ""))
 
     def _note_changes(self, replies: list[Reply]) -> None:
         if not (self._run.in_place or any("in_place" in each.options for each in self.doubts)):

@@ -11,8 +11,10 @@ from logitcheck.model.arrays import Floats, expand
 from logitcheck.model.cases import Batch, Expect, Stored
 from logitcheck.model.messages import (
     DECLINED,
+    HISTORIES,
     MISSHAPEN,
     RAISED,
+    VARIATES,
     Calling,
     Reply,
     is_typo,
@@ -65,8 +67,13 @@ class Trial:
         self.ranks: tuple[int, ...] = ()
         self.stacked, self.dtype, self.length = False, "", 0
         self.no_cap: tuple[float | None, ...] = ()
+        self.history, self.uniforms = (*self.signature.histories, HISTORIES[0])[0], VARIATES[0]
+        self.is_greedy = False  # whether it answers T = 0 as it should
         self.doubts: list[Doubt] = []
         self.gradient = ""  # why it is not checked, if the function has one in the spec
+
+    def calling(self, ranks: tuple[int, ...]) -> Calling:
+        return Calling(self.assumed, ranks, self.stacked, self.no_cap, self.history, self.uniforms)
 
     def doubt(self, what: str, why: Outcome, touches: Any = None, **options: Any) -> None:
         self.assumed |= options
@@ -78,8 +85,7 @@ class Trial:
         """Call it on a plain case. A change is to `dtype`, `length`, `op` or a setting."""
         request = self.plain(rank or self.ranks[0], **changes)
         case = Stored(id="", clauses=(), note="", layout=layout, request=request, expect=Expect())
-        ranks = (rank,) if rank else self.ranks
-        self.session.calling = Calling(self.assumed, ranks, self.stacked, self.no_cap)
+        self.session.calling = self.calling((rank,) if rank else self.ranks)
         ((_, answers),) = self.session.exchange([case])
         if not answers or not isinstance(reply := answers[0], Reply):
             return Outcome("broke", getattr(answers and answers[0], "detail", ""))
@@ -111,6 +117,11 @@ class Trial:
         usual |= {"target": (numbers % n).reshape(others), "draws": 1 if length else 200}
         usual |= {"reduction": self.assumed.get("reduction", self.run.reduction)}
         usual |= {"softcap": 0 if self.signature.shows_no_cap or self.no_cap else 30}
+        # Code for one row raises on index 3 of a matrix of three rows, where 1 would pick a row.
+        if "history" in self.signature.parameters:
+            usual["history"] = [1 % n, 3 % n, 0, 0]
+        if "logit_bias" in settings:
+            settings["logit_bias"] = {3 % n: settings["logit_bias"]}
         usual |= {name: each.ravel() for name, each in arrays.items()} | settings
         op, dtype = op or self.operation.name, dtype or self.dtype
         if Request.fitted(op, dtype, **usual | {"upstream": None}).per("upstream") != "candidate":

@@ -50,7 +50,15 @@ _calling = together(
     click.option("--temperature-arg", metavar="NAME", help="--call: its name for T, or none."),
     click.option("--arg", multiple=True, metavar="SETTING=NAME", help="--call: its name for one."),
     click.option("--result-index", type=int, metavar="N", help="--call: which item of its tuple."),
-    options.order("--call: its fixed order of filters"),
+    options.order("--call: its fixed order of steps, or that for --logits"),
+    click.option(
+        "--per-row", is_flag=True, default=None, help="--call: settings are arrays, by row."
+    ),
+    click.option(
+        "--returns",
+        type=click.Choice(["probabilities", "logits"]),
+        help="--call: what its filter gives.",
+    ),
     click.option("--no-masks", is_flag=True, default=None, help="--call: never pass -inf."),
     click.option("--contiguous", is_flag=True, default=None, help="--call: never pass a view."),
     click.option("--in-place", is_flag=True, default=None, help="--call: it may change its input."),
@@ -132,8 +140,9 @@ def _run_of(given: dict[str, Any]) -> Run:
     ):
         if (stray := [n for n in names if given.get(n) not in (None, ())]) and not given[needed]:
             raise click.UsageError(f"{flag_of(stray[0])} goes with --{needed}")
-    if given["ignore_index"] is not None and not (given["call"] or given.get("logits")):
-        raise click.UsageError("--ignore-index goes with --call or --logits")
+    for name in ("ignore_index", "order"):
+        if given[name] is not None and not (given["call"] or given.get("logits")):
+            raise click.UsageError(f"{flag_of(name)} goes with --call or --logits")
     return Run(**{n: value for n, value in given.items() if hasattr(Run, n) and value is not None})
 
 
@@ -173,7 +182,12 @@ def _protect(given: dict[str, Any], run: Run, ports: "list[Port]", updated: Path
     from logitcheck.vectors.vectorfile import find
 
     outputs = [given[name] for name in (*_REPORTS, "summary")]
-    inputs: list[Any] = [run.logits, run.targets, *find([VECTORS, *map(Path, run.vectors)])]
+    inputs: list[Any] = [
+        run.logits,
+        run.targets,
+        run.history,
+        *find([VECTORS, *map(Path, run.vectors)]),
+    ]
     inputs += [VECTORS / "SHA256SUMS", *(file for port in ports for file in port.files())]
     # What a port imports or includes is not known, so no code is written over.
     inputs += [f for f in (*outputs, updated) if f and f.suffix in _CODE and f.exists()]
@@ -204,7 +218,13 @@ def _report(results: "list[PortResult]", given: dict[str, Any]) -> None:
 @click.option("--logits", type=INPUT_FILE, help="Your own rows: .npy .npz .safetensors .json .csv")
 @options.key
 @options.columns
-@click.option("--temperature", type=float, callback=options.positive, help="--logits: T.")
+@click.option(
+    "--temperature", type=float, callback=options.tolerance, help="--logits: T; 0 is greedy."
+)
+@options.chain
+@click.option(
+    "--draws", type=click.IntRange(1, 10**7), help="--logits: for each row. Default: 100."
+)
 @click.option("--targets", "--target", metavar="FILE|INDEX", help="--logits: for cross_entropy.")
 @click.option("--known-failures", type=INPUT_FILE, help="Cases that are expected to fail.")
 @click.option("--write-known-failures", type=OUTPUT, help="Bring such a file up to date.")

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from logitcheck.model.operations import ENGINE_ORDERS, OPS, STEPS, is_order
+from logitcheck.model.operations import ENGINE_ORDERS, OPS, ORDER_RULE, is_order
 from logitcheck.model.precision import DTYPE_NAMES
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -66,21 +66,30 @@ def _order(context: click.Context, parameter: click.Parameter, text: str | None)
     order = ENGINE_ORDERS.get(text.lower()) or tuple(text.replace(",", " ").split())
     if not is_order(order):
         raise click.BadParameter(
-            f"give one of {', '.join(ENGINE_ORDERS)}, or each of {','.join(STEPS)} once"
+            f"give one of {', '.join(ENGINE_ORDERS)}; or with commas, {ORDER_RULE}"
         )
     return order
 
 
 def order(meaning: str) -> Callable[[Command], Command]:
-    text = f"{meaning}: an engine's name, or the four steps with commas."
+    text = f"{meaning}: an engine's name, or the steps with commas."
     return click.option("--order", callback=_order, metavar="STEPS", help=text)
 
 
-filters = together(
+_cuts = together(
     click.option("--top-k", type=int, help="Keep the k largest logits; 0 is off."),
     click.option("--top-p", type=float, help="Keep the shortest run that reaches this mass."),
     click.option("--min-p", type=float, help="Keep what is this probable relative to the best."),
-    order("The order of the filters"),
+)
+filters = together(_cuts, order("The order of the filters"))
+chain = together(
+    _cuts,
+    click.option("--logit-bias", metavar="INDEX:VALUE,...", help="Add these to the logits."),
+    click.option("--history", metavar="INDEXES|FILE", help="What the penalties count."),
+    click.option("--repetition-penalty", type=float, help="Divide or multiply those logits by it."),
+    click.option("--presence-penalty", type=float, help="Subtract it from each, once."),
+    click.option("--frequency-penalty", type=float, help="Subtract it for each occurrence."),
+    click.option("--penalty-window", type=int, help="Count only the last so many."),
 )
 no_download = click.option(
     "--no-download", is_flag=True, help="Never install a toolchain; or LOGITCHECK_NO_DOWNLOAD=1."

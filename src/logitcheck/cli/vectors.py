@@ -90,7 +90,9 @@ def export(folder: Path, **selectors: Any) -> None:
 @click.option("--reduction", type=click.Choice(REDUCTIONS))
 @click.option("--z-loss", type=float)
 @click.option("--softcap", type=float)
-@options.filters
+@options.chain
+@options.order("The order of the steps")
+@click.option("--uniforms", metavar="NUMBERS", help="For sample: a variate for each draw.")
 @click.option("--draws", type=click.IntRange(1, 10**7), help="For sample. Default: 10000.")
 @click.option("--row", type=click.IntRange(0), help="Which row, if LOGITS is a file of several.")
 @options.key
@@ -103,6 +105,7 @@ def add(file: Path, logits: tuple[str, ...], note: str, **settings: Any) -> None
     LOGITS are numbers, or a file that `run --logits` reads. They are rounded to the dtype, and
     -inf is a mask.
     """
+    from logitcheck.inputs import chain
     from logitcheck.vectors import building
 
     from .lab import one_row
@@ -110,8 +113,12 @@ def add(file: Path, logits: tuple[str, ...], note: str, **settings: Any) -> None
     if file.suffix != ".json":
         raise click.UsageError(f"the vector file comes first, ending in .json, not {file}")
     row, key, columns, name = map(settings.pop, ("row", "key", "columns", "name"))
-    for each in ("probabilities", "upstream", "weight"):
+    for each in ("probabilities", "upstream", "weight", "uniforms"):
         settings[each] = (settings[each] and options.numbers([settings[each]])) or None
+    for each, read in (("logit_bias", chain.read_bias), ("history", chain.read_history)):
+        settings[each] = settings[each] and read(settings[each])
+    given = chain.by_row({name: value for name, value in settings.items() if value is not None}, 1)
+    settings = given | given.pop("per_row", [{}])[0]
     case = building.user_case(one_row(logits, row, key, columns), settings, name, note)
     building.add([case], file)
     click.echo(f"added {case.id} to {file}" + (f"; it expects {case.error}" if case.error else ""))

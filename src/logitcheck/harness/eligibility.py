@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from logitcheck.model.cases import Batch, Screened
+from logitcheck.model.cases import Batch
 from logitcheck.model.messages import Hello
-from logitcheck.model.operations import FILTERS, LOSS_SETTINGS, is_order, orders_differ
+from logitcheck.model.operations import ADJUSTMENTS, FILTERS, LOSS_SETTINGS, is_order, orders_differ
 from logitcheck.model.precision import Grade
 from logitcheck.model.requests import Request
+from logitcheck.truth.adjusting import is_adjusted
 from logitcheck.truth.errors import error_of
+
+_CHAIN = (*FILTERS, *ADJUSTMENTS, "greedy")
 
 
 def skip_reason(batch: Batch, hello: Hello, grade: Grade) -> str:
@@ -17,8 +20,6 @@ def skip_reason(batch: Batch, hello: Hello, grade: Grade) -> str:
         return f"{request.op} not declared"
     if request.dtype.name not in hello.dtypes:
         return f"{request.dtype} not declared"
-    if request.operation.filters and isinstance(batch, Screened):
-        return "no filter settings for own logits"
     validates = "validation" in hello.features
     if batch.error and not (validates or (hello.signature and _is_undefined(request))):
         return "validation not declared"
@@ -36,7 +37,7 @@ def skip_reason(batch: Batch, hello: Hello, grade: Grade) -> str:
 
 def _is_undefined(request: Request) -> bool:
     """WIRE-5: whether all that is invalid here is a NaN or a wholly masked row."""
-    if not request.size or request.operation.result == "draw" or any(map(request.is_on, FILTERS)):
+    if not request.size or request.operation.result == "draw" or any(map(request.is_on, _CHAIN)):
         return False  # a sampler cannot give NaN, and a filter may rightly remove one
     if any(map(request.is_on, LOSS_SETTINGS)):
         return False
@@ -48,4 +49,5 @@ def _is_undefined(request: Request) -> bool:
 def order_matters(request: Request, own: tuple[str, ...]) -> bool:
     """FIL-5. An invalid order is not the port's own either."""
     asked = request["order"]
-    return not is_order(asked) or orders_differ(asked, own, request.is_on)
+    is_adapted = is_adjusted(request)  # `truth/padding.py` works it out for the port's order
+    return not is_order(asked) or (not is_adapted and orders_differ(asked, own, request.is_on))

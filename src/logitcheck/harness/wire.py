@@ -1,5 +1,6 @@
 """The harness's side of spec/wire.md: write requests, read the hello and the replies."""
 
+import math
 import re
 
 import msgspec
@@ -8,7 +9,7 @@ import numpy as np
 from logitcheck.model.arrays import plain
 from logitcheck.model.cases import Parcel
 from logitcheck.model.messages import Base64, Breakdown, Calling, Hello, Reply
-from logitcheck.model.operations import FEATURES, OPS, STEPS, is_order
+from logitcheck.model.operations import FEATURES, OPS, ORDER_RULE, is_order
 from logitcheck.model.precision import DTYPE_NAMES
 
 from .pipes import Broken, excerpt
@@ -26,7 +27,7 @@ def read_hello(line: bytes) -> Hello:
     if hello.protocol != 1:
         raise Broken("malformed", f"it speaks protocol {hello.protocol}, and the harness 1")
     if hello.order is not None and not is_order(hello.order):
-        raise Broken("malformed", f"its order must hold each of {', '.join(STEPS)} once")
+        raise Broken("malformed", f"its order must hold {ORDER_RULE}")
     wrong = []
     for key, known in (("ops", OPS), ("dtypes", DTYPE_NAMES), ("features", FEATURES)):
         if unknown := [repr(name[:40]) for name in getattr(hello, key) if name not in known]:
@@ -61,7 +62,7 @@ def request_lines(batch: Parcel, first_id: int, hello: Hello, calling: Calling |
 
 def reply_limit(batch: Parcel) -> int:
     request = batch.request
-    return (1 << 20) + 128 * max(request.size // len(batch.ids), request["draws"] or 0)
+    return (1 << 20) + 128 * max(request.size, math.prod(request.result_shape)) // len(batch.ids)
 
 
 def read_reply(line: bytes, expected_id: int) -> Reply | Breakdown:

@@ -25,9 +25,10 @@ def own_dtype(table: Table) -> str:
     return table.dtype if table.dtype in DTYPES else "float64"
 
 
-def temperature_in(dtype: Dtype, temperature: float) -> float:
+def temperature_in(dtype: Dtype, temperature: float, ops: Sequence[str]) -> float:
     rounded = float(dtype.round(temperature))
-    if not 0 < rounded < np.inf:
+    is_greedy = temperature == 0 and all(OPERATIONS[op].filters for op in ops)
+    if not (0 < rounded < np.inf or is_greedy):
         raise CannotCheck(
             f"the temperature {temperature} is not finite and above 0 in {dtype.name}"
         )
@@ -66,7 +67,10 @@ def batches(
     name: str, table: Table, ops: Sequence[str], dtype: Dtype, settings: dict[str, Any],
     shares: Shares | None = None,
 ) -> Iterator[tuple[RowIds, Batch]]:  # fmt: skip
-    """An array among the settings has a line for each row of the table, unless it is by class."""
+    """An array among the settings has a line for each row of the table, unless it is by class.
+
+    `per_row` has an entry for each row too. A filter's rows are batches of one.
+    """
     family = re.sub(r"[^A-Za-z0-9_.+-]+", "-", name).lstrip("_.+-") or "logits"
     stop = 0
     for block in table.blocks():
@@ -77,9 +81,21 @@ def batches(
             for name in own:
                 if SETTINGS[name].per not in ("call", "class"):
                     own[name] = own[name][start:stop].astype(SETTINGS[name].kind)
-            request = Request(op, dtype, rows, rows.shape, shares, axis=-1, **own)
             ids = RowIds(str(CaseId(op, family, "row-{}", dtype.name)), range(start, stop))
-            yield from by_kind(ids, _completed(request, start), NOTE)
+            if not OPERATIONS[op].filters:
+                request = Request(op, dtype, rows, rows.shape, shares, axis=-1, **own)
+                yield from by_kind(ids, _completed(request, start), NOTE)
+                continue
+            by_row = own.pop("per_row", None)
+            for index, number in enumerate(ids.numbers):
+                chain = own | (by_row[number] if by_row else {})
+                chain |= {"greedy": chain["temperature"] == 0} | (
+                    {"seed": number} if "draws" in own else {}
+                )
+                request = Request(
+                    op, dtype, rows[index, None], (1, rows.shape[1]), axis=-1, **chain
+                )
+                yield from by_kind(ids.part([index]), request, NOTE)
 
 
 def _completed(request: Request, start: int) -> Request:

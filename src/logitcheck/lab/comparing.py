@@ -9,7 +9,7 @@ import numpy as np
 from logitcheck import reference
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.arrays import Floats
-from logitcheck.model.operations import STEPS, orders_differ
+from logitcheck.model.operations import ADJUSTMENTS, STEPS, orders_differ
 
 from .engines import assumptions, changed_settings, unmodelled_values, with_changes
 from .findings import (
@@ -28,7 +28,7 @@ from .findings import (
 from .heads import Head, Ranges, distance
 from .responses import Position, Response, Token, text_of
 from .scaling import fit
-from .settings import ADJUSTMENTS, Settings
+from .settings import Settings
 
 _STAGES = {
     "raw": "before the sampler",

@@ -10,12 +10,13 @@ import numpy as np
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.arrays import Floats
+from logitcheck.model.operations import ADJUSTMENTS, PENALTIES
 
 from .captures import Capture
 from .engines import assumptions, changed_settings, unmodelled_values, with_changes
 from .findings import MOVERS, NOISE, UNKNOWN, Change, Diagnosis, Effect, Move, Shape, change_of
 from .scaling import Fit, fit
-from .settings import ADJUSTMENTS, PENALTIES, Distribution
+from .settings import Distribution
 
 Applied = frozenset[str]  # the changes that have been made to BEFORE
 

@@ -13,9 +13,9 @@ from msgspec import Meta
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.inputs.tables import read_json
-from logitcheck.model.operations import ENGINE_ORDERS, STEPS, is_order
+from logitcheck.model.operations import ADJUSTMENTS, ENGINE_ORDERS, PENALTIES, STEPS, is_order
 
-from .settings import ADJUSTMENTS, PENALTIES, Settings
+from .settings import Settings
 
 _LLAMA = Settings(0.8, 40, 0.95, 0.05, ENGINE_ORDERS["llama.cpp"], penalty_window=64)
 ENGINES = {

@@ -12,7 +12,8 @@ from .settings import Settings
 
 def lab(logits: Floats, settings: Settings, target: int | None, *, download: bool) -> str:
     build = Path(ports.bundled("typescript").launch(download=download).argv[-1]).parent
-    modules = [(build / name).read_text(encoding="utf-8") for name in ("softmax.js", "sampling.js")]
+    names = "softmax.js", "penalties.js", "sampling.js"
+    modules = [(build / name).read_text(encoding="utf-8") for name in names]
     given = {"topK": settings.top_k, "topP": settings.top_p, "minP": settings.min_p}
     filters = given | {"order": settings.order} if settings.filters else {}
     return render(

@@ -7,10 +7,8 @@ import numpy as np
 
 from logitcheck import reference
 from logitcheck.model.arrays import Floats, Indexes
-from logitcheck.model.operations import SETTINGS, STEPS
-
-PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
-ADJUSTMENTS = ("logit_bias", *PENALTIES)  # they change the logits before the four steps
+from logitcheck.model.operations import ADJUSTMENTS, PENALTIES, SETTINGS, STEPS
+from logitcheck.reference.adjustments import adjusted
 
 
 @dataclass(frozen=True)
@@ -35,20 +33,13 @@ class Settings:
         return any(map(self.is_on, STEPS[1:]))
 
     def adjusted(self, logits: Floats, history: list[int]) -> Floats:
-        """After the bias, then the repetition penalty, then the additive two."""
         if not any(map(self.is_on, ADJUSTMENTS)):
             return logits
-        logits = logits.copy()
-        for token, bias in self.logit_bias:
-            if isinstance(token, int) and 0 <= token < len(logits):
-                logits[token] += bias
-        seen, counts = np.unique(
-            np.array(history[-(self.penalty_window or 0) :], int), return_counts=True
-        )
-        own, r = logits[seen], self.repetition_penalty
-        logits[seen] = np.where(own > 0, own / r, own * r) - self.frequency_penalty * counts
-        logits[seen] -= self.presence_penalty
-        return logits
+        bias = {
+            i: value for i, value in self.logit_bias if isinstance(i, int) and 0 <= i < len(logits)
+        }
+        own = {name: getattr(self, name) for name in (*PENALTIES, "penalty_window")}
+        return adjusted(logits, self.order, logit_bias=bias, history=history, **own)
 
     def survivors(self, logits: Floats) -> Indexes:
         if self.temperature == 0:

@@ -6,12 +6,12 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from logitcheck.model.operations import STEPS
+from logitcheck.model.operations import ADJUSTMENTS, STEPS
 from logitcheck.reports.text import columns, printable
 
 from .engines import KEEPS_ONE
 from .findings import NOISE, ROUNDING, Change, Diagnosis, Effect, Parting
-from .settings import ADJUSTMENTS, Settings
+from .settings import Settings
 
 _CONFIGURATION = (
     "where {0} is set: the request, the client's defaults and the server's configuration"

@@ -19,6 +19,10 @@ MAX_ROW = 2**22
 BLOCK = 2**15  # logits; so few that the screen's arrays stay in the processor's cache
 
 
+def is_short(value: Any) -> bool:
+    return isinstance(value, dict) and "fill" in value
+
+
 def expand(values: Values) -> Floats:
     """The flat float64 array that `values` stands for."""
     if not isinstance(values, dict):
@@ -50,7 +54,7 @@ def plain(item: Any) -> Any:
     if isinstance(item, list | tuple):
         return [plain(each) for each in item]
     if isinstance(item, dict):
-        return {key: plain(each) for key, each in item.items()}
+        return {str(key): plain(each) for key, each in item.items()}
     return item
 
 

@@ -28,7 +28,7 @@ class Range(Struct, frozen=True, gc=False):
 
 
 class Expect(Struct, frozen=True, gc=False):
-    """One of the four forms of VEC-2."""
+    """One of the forms of VEC-2."""
 
     error: str | None = None
     result: Values = None
@@ -37,6 +37,8 @@ class Expect(Struct, frozen=True, gc=False):
     outcomes: "tuple[Expect, ...]" = ()
     counts: Interval | None = None
     ranges: tuple[Range, ...] = ()
+    kept: tuple[tuple[int, int], ...] = ()  # spans, with both ends, of how many may be kept
+    rows: "tuple[Expect, ...]" = ()
 
     def interval(self, grade: Grade) -> Interval:
         interval: Interval = getattr(self, grade)

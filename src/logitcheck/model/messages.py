@@ -16,6 +16,9 @@ MISSHAPEN = "misshapen"
 NO_GRADIENT = "the result carries no gradient"
 ONE_NUMBER = "the function returned one number for several rows"
 
+# How a function may take them. Only a flat history is not one for each row of a matrix.
+HISTORIES = ("list", "array", "flat list", "flat array")
+VARIATES = ("all at once", "one at a time")
 Length = Annotated[int, Meta(ge=1)]
 
 
@@ -38,6 +41,7 @@ class Signature(Struct, frozen=True):
     arrays: tuple[str, ...]  # the types that it may take, the likeliest first
     parameters: dict[str, str]  # for the logits and for each setting that it takes
     shows_no_cap: bool = True  # whether its default or annotation shows how to turn softcap off
+    histories: tuple[str, ...] = ()  # the forms that its annotation allows the history
 
 
 class Calling(Struct, frozen=True):
@@ -47,6 +51,8 @@ class Calling(Struct, frozen=True):
     ranks: tuple[int, ...]  # that the logits may have
     stacked: bool = False  # whether a filter's row goes into a matrix, among others
     no_cap: tuple[float | None, ...] = ()  # the value that turns softcap off, if one was found
+    history: str = HISTORIES[0]
+    uniforms: str = VARIATES[0]
 
 
 class Hello(Struct, frozen=True, omit_defaults=True):

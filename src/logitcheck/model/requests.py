@@ -23,6 +23,7 @@ class Shares(NamedTuple):
 class Request:
     """One row, or with `shape` and the setting `axis`, an array of rows (AXIS-1).
 
+    A filter's logits are one row, or one for each entry of its setting `per_row` (ROW-1).
     `settings` holds those that were given, and `request[name]` gives any setting's value.
     `shares` is never sent: it marks rows that were taken out of a reduction.
     """
@@ -42,7 +43,7 @@ class Request:
                 continue
             kind, per = SETTINGS[name].kind, self.per(name)
             if per == "call":
-                self.settings[name] = kind(value)  # JSON may hold a float as "NaN"
+                self.settings[name] = SETTINGS[name].read(value)
             else:
                 self.settings[name] = np.asarray(value, np.int64) if kind is int else value
                 self.arrays[name] = per
@@ -82,7 +83,23 @@ class Request:
         return Request(**own | self.settings | changes)
 
     def is_on(self, name: str) -> bool:
-        return name in self.settings and (name in self.arrays or self[name] != SETTINGS[name].off)
+        """In any of its rows."""
+        if name in self.settings and (name in self.arrays or self[name] != SETTINGS[name].off):
+            return True
+        rows = self.settings.get("per_row", ())
+        return bool(rows) and any(row.get(name, self[name]) != self[name] for row in rows)
+
+    def parts(self) -> list["Request"]:
+        """Each row that has its own settings as a request, or else itself."""
+        if not self["per_row"]:
+            return [self]
+        pairs = zip(self.rows(), self["per_row"], strict=True)
+        return [self.replace(logits=row, per_row=None, **own) for row, own in pairs]
+
+    @property
+    def is_greedy(self) -> bool:
+        """GRE-1, of one row."""
+        return bool(self["greedy"] and self["temperature"] == 0)
 
     @property
     def ignored(self) -> Flags:
@@ -98,14 +115,18 @@ class Request:
 
     @property
     def row_length(self) -> int:
-        return self.size if self.shape is None else int(self.shape[self["axis"]])
+        if self.shape is None:
+            return self.size // (len(self["per_row"]) or 1)
+        return int(self.shape[self["axis"]])
 
     def shape_of(self, per: Per) -> tuple[int, ...]:
         shape = list(self.shape or [self.size])
+        if self["per_row"] and self.shape is None:
+            shape = [len(self["per_row"]), self.row_length]
         if per == "class":
             return (self.row_length,)
         if per != "candidate":
-            del shape[self["axis"] or 0]
+            del shape[-1 if self.shape is None else self["axis"]]
         return () if per == "call" else (*shape, self["draws"]) if per == "draw" else tuple(shape)
 
     @property
@@ -127,7 +148,7 @@ class Request:
     def by_row(self, values: NDArray[Any], per: Per) -> NDArray[Any]:
         """An input or a result, as a matrix with a line for each row, or one for them all."""
         if self.shape is None or per in ("call", "class"):
-            return values.reshape(1, -1)
+            return values.reshape(len(self["per_row"]) or 1, -1)
         if per == "candidate" and self["axis"] not in (-1, len(self.shape) - 1):
             values = np.moveaxis(values.reshape(self.shape), self["axis"], -1)
         return values.reshape(math.prod(self.shape_of("row")), -1)

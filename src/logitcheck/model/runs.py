@@ -31,7 +31,8 @@ class Run:
     temperature_arg: str | None = None
     arg: tuple[str, ...] = ()  # each is SETTING=PARAMETER
     result_index: int | None = None
-    order: tuple[str, ...] | None = None
+    per_row: bool = False
+    returns: Literal["probabilities", "logits"] | None = None
     no_masks: bool = False
     contiguous: bool = False
     in_place: bool = False
@@ -45,6 +46,7 @@ class Run:
     # What the port's rows are limited to, beside what its hello says
     max_length: int | None = None
     multiple_of: int | None = None
+    order: tuple[str, ...] | None = None  # for a user's logits, or fixed in a function
     ignore_index: int | None = None  # among a user's targets, or fixed in a function
     # How to judge
     grade: Grade | None = None  # None leaves it to the port
@@ -62,6 +64,16 @@ class Run:
     columns: str | None = None
     temperature: float | None = None
     targets: str | None = None
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
+    logit_bias: str | None = None  # as in "5:-1.5,7:2"
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    history: str | None = None  # indexes, or a file with a line of them for each row
+    penalty_window: int | None = None
+    draws: int | None = None
     seed: int | None = None
     cases: int | None = None
     op: tuple[Op, ...] = ()
@@ -87,7 +99,9 @@ class Run:
         words = ["logitcheck", "fuzz" if self.cases else "run", *port]
         for name, value in self.changes().items():
             flag, value = flag_of(name), ",".join(value) if name == "order" else value
-            if name not in FOR_FUNCTIONS or port[0] == "--call":
+            if port[0] == "--call" or (
+                name not in FOR_FUNCTIONS and (name != "order" or self.logits)
+            ):
                 for each in value if isinstance(value, tuple) else [value]:
                     words += [flag] if each is True else [flag, str(each)]
         return shlex.join(words)
@@ -120,5 +134,5 @@ def flag_of(name: str) -> str:
 
 _NAMES = [field.name for field in fields(Run)]
 FOR_FUNCTIONS = _NAMES[: _NAMES.index("max_length")]
-FOR_LOGITS = ("key", "columns", "temperature", "targets")
+FOR_LOGITS = _NAMES[_NAMES.index("key") : _NAMES.index("seed")]
 FOR_ATTENTION = ("mask", "queries", "head_dim")

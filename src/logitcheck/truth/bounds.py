@@ -13,6 +13,8 @@ from logitcheck.model.operations import SETTINGS
 from logitcheck.model.precision import DTYPES, Dtype, Grade, Standard
 from logitcheck.model.requests import Request
 
+from .adjusting import is_adjusted, prepared
+
 # An array with a value for each candidate, or a value for each row, in some arithmetic.
 Real = Any
 # A factor multiplies the whole row. A share is the factor of a mean or a sum.
@@ -70,6 +72,10 @@ class Terms(Quantities, Protocol):
         """(|z_i| + |m|)/T, and 0 where z_i = m."""
 
     @property
+    def blur(self) -> Real:
+        """BND-13: that of candidate i and that of the top one, over T, or 0 if they are alike."""
+
+    @property
     def is_peak(self) -> Real:
         """1 where z_i = m, and else 0."""
 
@@ -120,6 +126,8 @@ class Bounds:
         a = self.row.distance * (4 * self.u)
         if self.grade != "strict" and not divides_exactly(self.row.temperature):
             a = a + self.row.reach * (2 * self.u)
+        if self.row.request.is_on("blur"):
+            a = a + self.row.blur * self.u
         return (
             a + self.row.reach * (8 * self.u) + self.cap * 2
             if self.row.request.is_on("softcap")
@@ -179,10 +187,10 @@ class Bounds:
         """How far log S can be off."""
         return self.s + self.row.log_total * (4 * self.u) + self.lost
 
-    @cached_property
-    def delta(self) -> Real:
-        """BND-6: how far a cumulative mass can be off."""
-        return self.row.every(self.probability(self.row.p)) + self.absorbed + 2 * self.out
+    def delta(self, running: Real | None = None) -> Real:
+        """BND-6: how far a cumulative mass can be off, if its own sum loses `running`."""
+        lost = self.absorbed if running is None else running
+        return lost + (self.row.every(self.probability(self.row.p)) + 2 * self.out)
 
 
 def of_total(rows: Real, size: Real, dtype: Dtype, grade: Grade) -> Real:
@@ -198,8 +206,12 @@ def probability_range(dtype: Dtype, standard: Standard) -> tuple[float, float]:
 @np.errstate(over="ignore", invalid="ignore")
 def strict_only(request: Request) -> Flags:
     """BND-2: which rows are not sent at `stable`."""
+    if request["per_row"]:
+        return np.concatenate([strict_only(row) for row in request.parts()])
+    found: Flags = past_32_bits(request) | (request["penalty_window"] == 0)
+    if request["greedy"] or is_adjusted(request):
+        request = prepared(request)
     dtype, rows, t = request.dtype, request.rows(), request["temperature"]
-    found = past_32_bits(request)
     if request.is_on("label_smoothing") or request.is_on("weight"):
         found |= _loses_by_masks(request)
     if dtype.name != "float16" and not 4 * dtype.tiny / dtype.out <= t <= 1 / dtype.tiny:

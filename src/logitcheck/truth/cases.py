@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from logitcheck.model.arrays import Values, expand
-from logitcheck.model.cases import Batch, Screened, Stored
+from logitcheck.model.cases import Batch, Expect, Screened, Stored
 from logitcheck.model.clauses import ERRORS
 from logitcheck.model.ids import CaseId, RowIds
 from logitcheck.model.operations import SETTINGS
@@ -14,12 +14,17 @@ from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 
 from .bounds import past_32_bits, strict_only
-from .errors import faults, undefined_rows
+from .errors import error_of, faults, undefined_rows
 
 
 def rounded(request: Request) -> Request:
     """The request with what must be exact in its dtype made so."""
     exact = {name: _rounded(values, request.dtype) for name, values in in_dtype(request).items()}
+    if rows := request["per_row"]:
+        exact["per_row"] = [
+            {n: _rounded(v, request.dtype) if SETTINGS[n].in_dtype else v for n, v in row.items()}
+            for row in rows
+        ]
     return request.replace(**exact)
 
 
@@ -36,12 +41,18 @@ def _rounded(values: Values, dtype: Dtype) -> Values:
     return values if is_zero else dtype.round(values)
 
 
-def solved(case_id: str, request: Request, note: str, clauses: tuple[str, ...] = ()) -> Stored:
+def solved(
+    case_id: str,
+    request: Request,
+    note: str,
+    clauses: tuple[str, ...] = (),
+    held: Expect | None = None,
+) -> Stored:
     """The clause that defines the operation, or the error, is added after `clauses`."""
     from .oracle import expect
 
     request = rounded(request)
-    expected = expect(request)
+    expected = expect(request, held)
     defining = ERRORS[expected.error] if expected.error else request.operation.clause
     return Stored(
         id=case_id,
@@ -75,6 +86,9 @@ def by_kind(ids: RowIds, request: Request, note: str) -> Iterator[tuple[RowIds, 
     A valid row with no defined answer gets no case.
     """
     rows = request.rows()
+    if request.operation.filters and error_of(request.take(0).replace(masked=True)):  # its only row
+        yield ids, solved(ids[0], request.take(0).replace(masked=np.isneginf(rows).any()), note)
+        return
     kinds = _STRICT * strict_only(request)
     if not np.isfinite(rows).all():  # the screen has nothing to estimate in a wholly masked row
         kinds |= _MASKED * np.isneginf(rows).any(axis=1) | _ALONE * np.isneginf(rows).all(axis=1)

@@ -6,38 +6,60 @@ from itertools import pairwise
 
 import numpy as np
 
+from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Expect, Interval, Range
 from logitcheck.model.requests import Request
 
-from .bounds import Bounds
-from .exact import ExactRow, grouped
-from .rounding import prove, settled
+from .exact import grouped
+from .rounding import settled
+from .views import View, viewed
 
 FALSE_ALARM = 1e-18  # for one case
 RANGES = 16
 
 
-def accepted_draws(row: Request) -> Expect:
-    """`row` has everything that the filters remove masked."""
-    (groups, places), draws = grouped(row), row["draws"]
+class Odds:
+    """Of a row in which everything that the filters remove is masked."""
 
-    def measure() -> tuple[list[float], float]:
-        exact = ExactRow(groups, row)
-        delta = settled(Bounds(exact, "stable").delta.min(1))
-        return [float(settled(p)) for p in exact.p], float(delta)
+    def __init__(self, row: Request) -> None:
+        def measure(view: View) -> tuple[Floats, float]:
+            shares = [settled(p) for p in view.p] if view.is_exact else view.p
+            return np.array(shares, dtype=float), float(view.delta())
 
-    shares, delta = prove(measure)
-    edges = [row.size * part // RANGES for part in range(RANGES + 1)] if row.size > RANGES else []
-    limit = math.log(2 * (row.size + RANGES * bool(edges)) / FALSE_ALARM)
+        self._row, (groups, self._places) = row, grouped(row)
+        self._shares, self.delta = viewed(groups, row, measure)
+        self.p: Floats = np.append(self._shares, 0)[self._places]
 
-    table = np.array([accepted_counts(p, delta, draws, limit) for p in shares] + [(0, 0)])
-    ranges = []
-    for start, stop in pairwise(edges):
-        inside = np.bincount(places[start:stop], minlength=len(shares))[: len(shares)]
-        mass = math.fsum(inside * shares)
-        low, high = accepted_counts(mass, delta, draws, limit) if inside.any() else (0, 0)
-        ranges.append(Range(start, stop, low, high))
-    return Expect(counts=Interval(table[places, 0], table[places, 1]), ranges=tuple(ranges))
+    def accepted(
+        self, seen: Floats | None = None, slack: float = 0.0, moved: float = 0.0
+    ) -> Expect:
+        """Given the counts that were `seen`, only those that may be refused get their limits.
+
+        Where the kept set is open, so much `slack` of the mass may not be there at all, and so
+        much may have `moved` to tied candidates elsewhere in the row.
+        """
+        row, places, shares, draws = self._row, self._places, self._shares, self._row["draws"]
+        table = np.array([(0, draws)] * len(shares) + [(0, 0)])
+        if row["uniforms"]:  # SAM-3: they need not be spread evenly
+            return Expect(counts=Interval(table[places, 0], table[places, 1]))
+        edges = [row.size * part // RANGES for part in range(RANGES + 1)] * (row.size > RANGES)
+        limit = math.log(2 * (row.size + RANGES * bool(edges)) / FALSE_ALARM)
+        delta, doubtful = self.delta + slack, np.arange(len(shares))
+        if seen is not None:  # chi-squared is never below the divergence
+            q = (seen / draws).clip(self.p - delta, self.p + delta).clip(0, 1)
+            is_far = (seen - q * draws) ** 2 > limit * draws * q * (1 - q)
+            doubtful = np.unique(places[is_far & (places < len(shares))])[:RANGES]
+        for group in doubtful.tolist():
+            table[group] = accepted_counts(shares[group], delta, draws, limit)
+        ranges = []
+        for start, stop in pairwise(edges):
+            inside = np.bincount(places[start:stop], minlength=len(shares))[: len(shares)]
+            mass = math.fsum((inside * shares)[inside > 0])
+            low, high = (
+                accepted_counts(mass, delta + moved, draws, limit) if inside.any() else (0, 0)
+            )
+            ranges.append(Range(start, stop, low, high))
+        return Expect(counts=Interval(table[places, 0], table[places, 1]), ranges=tuple(ranges))
 
 
 def accepted_counts(p: float, delta: float, draws: int, limit: float) -> tuple[int, int]:

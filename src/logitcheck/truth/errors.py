@@ -11,16 +11,17 @@ from logitcheck.model.operations import SETTINGS
 from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 
+from .adjusting import is_adjusted, prepared
 from .operations import FORMULAS
 
 UNDEFINED = (
     "the spec defines no gradient of an infinite result or for an upstream that is not finite, "
-    "and no mean over weights that are all 0"
+    "no mean over weights that are all 0, and no penalty or bias that overflows the dtype"
 )
 
 
 class Ambiguous(Exception):
-    """No answer can be judged: the spec defines none, or rounding allows too many kept sets."""
+    """No answer can be judged, since the spec defines none."""
 
 
 def faults(request: Request) -> Iterator[tuple[str, Any]]:
@@ -31,22 +32,34 @@ def faults(request: Request) -> Iterator[tuple[str, Any]]:
         yield "non_finite_logit", ~(np.isfinite(rows) | masks).all(axis=1)
         yield "all_masked", masks.all(axis=1) & (not request.operation.takes_all_masked)
     for name, value in request.settings.items():
-        if (setting := SETTINGS[name]).error:
+        if (setting := SETTINGS[name]).error and not (name == "temperature" and request.is_greedy):
             given = request.rows(name) if name in request.arrays else value
             invalid = ~np.atleast_2d(setting.valid(given, rows.shape[1])).all(axis=1)
             yield setting.error, invalid & ~request.ignored if name == "target" else invalid
 
 
+def invalid_settings(row: Request) -> list[str]:
+    given = row.settings.keys() - row.arrays.keys() - ({"temperature"} if row.is_greedy else set())
+    return sorted(name for name in given if not SETTINGS[name].valid(row[name], row.row_length))
+
+
 def error_of(request: Request) -> str | None:
     if request.size == 0:
         return "empty_logits"
-    found = {error for error, rows in faults(request) if rows.any()}
+    found = {error for row in request.parts() for error, rows in faults(row) if rows.any()}
+    for row in request.parts() if is_adjusted(request) and not found else ():
+        if not np.isfinite(prepared(row).array("logits").max()):
+            return "invalid_filter"
     return next((error for error in ERRORS if error in found), None)
 
 
 def undefined_rows(request: Request) -> Flags:
     """Of valid rows, with no reduction on."""
     found = ~request.ignored & bool(request.shares and not request.shares.loss)
+    if is_adjusted(request):
+        rows = [prepared(row).array("logits") for row in request.parts()]
+        largest = max(np.abs(z[z > -np.inf].max()) for z in rows)
+        found = found | (largest > request.dtype.largest / 2)
     if forward := request.operation.forward:
         upstream = request.rows("upstream")
         found |= ~(np.abs(upstream) <= max(request.dtype.largest, DTYPES["float32"].largest)).all(

@@ -79,6 +79,12 @@ class PlainRows:
         reach *= self.uncapped != self.uncapped[self.top][:, None]
         return reach
 
+    @property
+    def blur(self) -> Real:
+        own = self.given("blur")
+        top = own[self.top][:, None]
+        return (own + top) * ((own != top) | (self.logits != self.peak)) / self.temperature
+
     @cached_property
     def is_peak(self) -> Real:
         return self.unmasked((self.uncapped == self.uncapped[self.top][:, None]).astype(float))

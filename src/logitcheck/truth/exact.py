@@ -41,6 +41,13 @@ class Groups:
     # Each group's value of a setting. That of an index is 1 for the candidate that it names.
     settings: dict[str, Any] = field(default_factory=dict)
 
+    def first(self, count: int) -> "Groups":
+        """The largest so many candidates."""
+        ends = self.repeats.cumsum()
+        stop = int(np.searchsorted(ends, count)) + 1
+        repeats = np.diff(np.minimum(ends[:stop], count), prepend=0)
+        return Groups(self.logits[:stop], repeats, {n: v[:stop] for n, v in self.settings.items()})
+
 
 def grouped(row: Request) -> tuple[Groups, Indexes]:
     """Also gives the group of each candidate. The masked have the number after the last."""
@@ -50,7 +57,8 @@ def grouped(row: Request) -> tuple[Groups, Indexes]:
     logits = keys.pop("logits")
     if row.operation.forward:
         keys["top"] = (np.arange(row.size) == logits.argmax()).astype(float)
-    ranking = np.lexsort((*keys.values(), -logits))[: np.count_nonzero(logits > -np.inf)]
+    ranking = np.lexsort((*keys.values(), -logits)) if keys else np.argsort(-logits)
+    ranking = ranking[: np.count_nonzero(logits > -np.inf)]
     opens = np.arange(len(ranking)) == 0
     for ranked in (each[ranking] for each in (logits, *keys.values())):
         opens[1:] |= ranked[1:] != ranked[:-1]
@@ -90,6 +98,11 @@ class ExactRow:
     @property
     def reach(self) -> Real:
         return (abs(self._logits) / self.temperature + abs(self.level)) * (1 - self.is_peak)
+
+    @property
+    def blur(self) -> Real:
+        own = self.given("blur")
+        return (own + own[0]) * (np.arange(len(own)) > 0).astype(object) / self.temperature
 
     @property
     def is_top(self) -> Real:

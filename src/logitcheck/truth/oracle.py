@@ -2,23 +2,29 @@
 
 import numpy as np
 
-from logitcheck.model.arrays import Floats, Values, shorten
+from logitcheck.model.arrays import Flags, Floats, Values, expand, shorten
 from logitcheck.model.cases import Expect, Interval
 from logitcheck.model.precision import STORED_GRADES, Standard
 from logitcheck.model.requests import Request
 
-from .draws import accepted_draws
+from .adjusting import prepared
+from .draws import Odds
 from .errors import UNDEFINED, Ambiguous, error_of, undefined_rows
 from .exact import solve, solve_total, twins
-from .kept import kept_rows
+from .kept import Cuts
 from .reductions import is_mean_of_nothing, unreduced
 
 _STORED = [Standard(grade) for grade in STORED_GRADES]
 
 
-def expect(request: Request) -> Expect:
-    """Raises Ambiguous where no answer can be judged."""
+def expect(request: Request, held: Expect | None = None) -> Expect:
+    """Raises Ambiguous where no answer can be judged.
+
+    A filter's outcomes need not be all that are valid, so the kept sets of `held` stay if they are.
+    """
     if error := error_of(request):
+        if request["per_row"]:
+            raise Ambiguous(f"rows with their own settings must be valid, and one gives {error}")
         return Expect(error=error)
     if is_mean_of_nothing(request):
         return Expect(outcomes=tuple(_everywhere(request, each) for each in (0.0, np.nan)))
@@ -26,10 +32,27 @@ def expect(request: Request) -> Expect:
         raise Ambiguous(UNDEFINED)
     if not request.operation.filters:
         return _intervals(request, request.logits)
-    rows = kept_rows(request)
-    if request.operation.result == "draw":
-        return _draws(request, rows)
-    return Expect(outcomes=tuple(_intervals(row, request.logits) for row in rows))
+    if request["per_row"]:
+        return Expect(rows=tuple(map(expect, request.parts())))
+    cuts, is_draw = Cuts(prepared(request)), request.gives == "draw"
+    if not (sets := _held_sets(held, cuts) or _listed(cuts, is_draw)):
+        return Expect(kept=tuple(cuts.spans))
+    if is_draw:
+        return _draws(cuts.masking(sets[0]), request.logits)
+    return Expect(outcomes=tuple(_intervals(cuts.masking(kept), request.logits) for kept in sets))
+
+
+def _held_sets(held: Expect | None, cuts: Cuts) -> list[Flags]:
+    intervals = [each.stable or each.counts for each in held.outcomes or [held]] if held else []
+    sets = [expand(each.high) > 0 for each in intervals if each]
+    return [kept for kept in sets if len(kept) == cuts.row.size and cuts.allows(kept)]
+
+
+def _listed(cuts: Cuts, is_draw: bool) -> list[Flags]:
+    """Empty if there are too many. Draws can be counted in advance only if nothing is open."""
+    sets = cuts.listed() or []
+    is_open = len(sets) != 1 or (cuts.choices(int(sets[0].sum()))[1] != sets[0]).any()
+    return [] if is_draw and is_open else sets
 
 
 def _intervals(request: Request, like: Values) -> Expect:
@@ -56,11 +79,8 @@ def _everywhere(request: Request, value: float) -> Expect:
     return Expect(result=result, stable=Interval(result, result), strict=Interval(result, result))
 
 
-def _draws(request: Request, rows: list[Request]) -> Expect:
-    logits, kept = request.array("logits"), rows[0].logits > -np.inf
-    if len(rows) > 1 or np.isin(logits[~kept], logits[kept]).any():
-        raise Ambiguous("more than one set of candidates may be kept, so draws cannot be judged")
-    full = accepted_draws(rows[0])
+def _draws(row: Request, like: Values) -> Expect:
+    full = Odds(row).accepted()
     assert full.counts
-    low, high = (shorten(end, request.logits) for end in (full.counts.low, full.counts.high))
+    low, high = (shorten(end, like) for end in (full.counts.low, full.counts.high))
     return Expect(counts=Interval(low, high), ranges=full.ranges)

@@ -1,4 +1,4 @@
-"""Fit cases to a port that takes only some lengths (WIRE-1), or has one fixed reduction."""
+"""Fit cases to a port that takes only some lengths (WIRE-1), one order or one reduction."""
 
 import math
 from collections.abc import Iterator
@@ -10,9 +10,11 @@ import numpy as np
 from msgspec import structs
 
 from logitcheck.model.arrays import Floats, Indexes
-from logitcheck.model.cases import Batch, Screened, Stored
+from logitcheck.model.cases import Batch, Expect, Screened, Stored
+from logitcheck.model.operations import PER_ROW
 from logitcheck.model.requests import Request
 
+from .adjusting import is_adjusted
 from .bounds import strict_only
 from .cases import solved
 from .errors import Ambiguous, undefined_rows
@@ -73,6 +75,20 @@ def reduced(batch: Batch, reduction: str) -> Iterator[Batch]:
             )
 
 
+def for_sampler(batch: Batch, order: tuple[str, ...] | None, *, is_greedy: bool) -> Batch:
+    """The case under this fixed order, and with T = 0 as greedy and not as an error."""
+    request = batch.request
+    if is_greedy and request["temperature"] == 0 and not request["greedy"]:
+        assert isinstance(batch, Stored)
+        batch = solved(batch.id, request.replace(greedy=True), batch.note, ("GRE-1",))
+    request = batch.request
+    if not order or order == request["order"] or batch.error or not is_adjusted(request):
+        return batch
+    if isinstance(batch, Screened):
+        return replace(batch, request=request.replace(order=order))
+    return structs.replace(batch, request=request.replace(order=order), expect=Expect())
+
+
 def with_reduction(request: Request, reduction: str) -> Request:
     upstream = request.array("upstream").flat[-1] if request.is_on("upstream") else None
     return request.replace(reduction=reduction, upstream=upstream)
@@ -88,6 +104,14 @@ def _solved_again(case: Stored, request: Request) -> Stored | None:
 
 
 def _longer(request: Request, length: int, masked: bool) -> Request | None:
+    if request["per_row"]:
+        rows = [each for row in request.parts() if (each := _longer(row, length, masked))]
+        own = [{name: row[name] for name in PER_ROW if row.is_on(name)} for row in rows]
+        logits = np.ravel([row.logits for row in rows])
+        joined = request.replace(
+            **dict.fromkeys(PER_ROW), logits=logits, per_row=own, masked=masked
+        )
+        return joined if len(rows) == len(request["per_row"]) else None
     filler, n = np.array(-np.inf) if masked else _weightless(request), request.row_length
     if not (masked or np.isfinite(filler).all()):
         return None
@@ -97,7 +121,20 @@ def _longer(request: Request, length: int, masked: bool) -> Request | None:
 
 def _moved(request: Request, old: Indexes, new: Indexes, length: int, filler: Any) -> Request:
     """Rows of this length, in which the candidates at `old` stand at `new`."""
-    axis, arrays = request["axis"] or 0, {}
+    axis = request["axis"] or 0
+    arrays: dict[str, Any] = {}
+
+    def followed(indexes: Any) -> Any:
+        """An index follows its candidate, and an invalid one stays so."""
+        indexes = np.asarray(indexes, np.int64)
+        found = new[np.searchsorted(old, indexes).clip(max=len(old) - 1)]
+        outside = np.where(indexes < 0, indexes, indexes + (length - request.row_length))
+        return np.where(np.isin(indexes, old), found, outside)
+
+    if bias := request["logit_bias"]:
+        arrays["logit_bias"] = zip(followed(list(bias)), bias.values(), strict=True)
+    if request["history"]:
+        arrays["history"] = followed(request["history"])
     for name, per in request.arrays.items():
         array = request.array(name)
         if per == "candidate":
@@ -108,11 +145,8 @@ def _moved(request: Request, old: Indexes, new: Indexes, length: int, filler: An
         elif per == "class":
             arrays[name] = np.ones(length)
             arrays[name][new] = array[old]
-        elif name == "target":  # it follows its candidate, and an invalid or ignored one stays so
-            found = new[np.searchsorted(old, array).clip(max=len(old) - 1)]
-            outside = np.where(array < 0, array, array + (length - request.row_length))
-            moved = np.where(np.isin(array, old), found, outside)
-            arrays[name] = np.where(request.ignored.reshape(array.shape), array, moved)
+        elif name == "target":
+            arrays[name] = np.where(request.ignored.reshape(array.shape), array, followed(array))
     return request.replace(**arrays, shape=request.shape and arrays["logits"].shape)
 
 

@@ -14,6 +14,7 @@ from logitcheck.host.files import locked, read_text, write_text
 from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Stored
 from logitcheck.model.ids import CaseId
+from logitcheck.model.operations import SETTINGS
 from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import flag_of
@@ -86,7 +87,11 @@ def user_case(logits: Floats, settings: dict[str, Any], name: str | None, note: 
     request = Request(given.pop("op"), given.pop("dtype"), logits, reduction=given.get("reduction"))
     for each in given.keys() - request.operation.settings:
         raise CannotCheck(f"{request.op} takes no {flag_of(each)}")
-    for each in (each for each in given if isinstance(given[each], list)):
+    if request.operation.filters:
+        given["greedy"] = given["temperature"] == 0
+    if "uniforms" in given:
+        given["draws"] = len(given["uniforms"])
+    for each in (each for each in given if SETTINGS[each].per != "call" and each != "target"):
         if len(given[each]) != math.prod(shape := request.shape_of(request.per(each))):
             raise CannotCheck(
                 f"{flag_of(each)} needs {math.prod(shape)} here, not {len(given[each])}"

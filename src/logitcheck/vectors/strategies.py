@@ -8,8 +8,15 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from logitcheck.model.arrays import Floats, Values
-from logitcheck.model.operations import BASIC_OPS, LOSS_SETTINGS, OPERATIONS, STEPS
+from logitcheck.model.arrays import Floats, Values, expand
+from logitcheck.model.operations import (
+    ADJUSTMENTS,
+    BASIC_OPS,
+    CUTS,
+    LOSS_SETTINGS,
+    OPERATIONS,
+    STEPS,
+)
 from logitcheck.model.precision import DTYPES, Dtype
 from logitcheck.model.requests import Request
 from logitcheck.truth.cases import rounded
@@ -34,14 +41,17 @@ class Scene:
     dtype: Dtype
     logits: Values
     settings: dict[str, Any]
+    sampling: dict[str, Any]
     seed: int = 0  # of the upstream, the probabilities and the weights
 
     def request(self, op: str) -> Request | None:
         """None where a term of the formula could overflow although the result does not."""
-        request = rounded(
-            Request.fitted(op, self.dtype, self.logits, draws=_DRAWS, **self.settings)
-        )
-        if request.operation.filters or not is_composed(request):
+        if OPERATIONS[op].filters:
+            settings = {"draws": _DRAWS} | self.settings | self.sampling
+            logits = np.tile(expand(self.logits), 2) if "per_row" in settings else self.logits
+            return rounded(Request.fitted(op, self.dtype, logits, **settings))
+        request = rounded(Request.fitted(op, self.dtype, self.logits, **self.settings))
+        if not is_composed(request):
             return request
         rows, t, limit = request.rows(), request["temperature"], self.dtype.largest ** (1 / 3)
         if np.abs(rows[np.isfinite(rows)]).max(initial=1) > limit * min(t, 1) > 0:
@@ -132,6 +142,41 @@ def _filters(draw: st.DrawFn, n: int, order: Sequence[str] | None) -> dict[str, 
     return settings
 
 
+def _chain(draw: st.DrawFn, features: Sequence[str], n: int) -> dict[str, Any]:
+    """One row's bias and penalties."""
+    indexes, size = st.integers(0, n - 1), draw(_MODEST) / 213
+    values = {
+        "logit_bias": {draw(indexes): draw(_MODEST) / 71 for _ in range(draw(st.integers(1, 3)))},
+        "repetition_penalty": 2 ** (size / 2),
+        "presence_penalty": size,
+        "frequency_penalty": -size / 3,
+        "penalty_window": draw(st.integers(1, 9)),
+    }
+    on = {name: value for name, value in values.items() if name in features and _chance(draw, 50)}
+    return on | {"history": draw(st.lists(indexes, min_size=1, max_size=8))}
+
+
+def _sampling(
+    draw: st.DrawFn, features: Sequence[str], n: int, order: Sequence[str] | None, dtype: Dtype
+) -> dict[str, Any]:
+    """What only a filter or a sampler gets. With `per_row` the row is there twice."""
+    settings = _filters(draw, n, order)
+    if set(features) & set(ADJUSTMENTS) and _chance(draw, 40):
+        settings |= _chain(draw, features, n)
+        if not order and _chance(draw, 25):
+            settings["order"] = (*draw(st.permutations((*ADJUSTMENTS, STEPS[0]))), *CUTS)
+    if "greedy" in features and _chance(draw, 8):
+        settings |= {"greedy": True, "temperature": 0.0}
+    if "per_row" in features and _chance(draw, 10):
+        other = _filters(draw, n, STEPS) | {
+            "temperature": 2.0 if "temperature" in features else 1.0
+        }
+        settings["per_row"] = [{}, {name: other[name] for name in other if name != "order"}]
+    elif "uniforms" in features and _chance(draw, 15):
+        settings |= {"uniforms": [0, 1 - min(dtype.out, 2**-24)], "draws": 2}
+    return settings
+
+
 def _loss(draw: st.DrawFn, features: Sequence[str], n: int, temperature: float) -> dict[str, Any]:
     share = draw(st.integers(1, 100)) / 100
     values = {
@@ -191,6 +236,10 @@ def scenes(
         if "ignore_index" in settings and "target" in settings and _chance(draw, 50):
             settings["target"] = np.array(settings["target"])
             settings["target"].flat[0] = settings["ignore_index"]
-    if any(OPERATIONS[op].filters for op in ops):
-        settings |= _filters(draw, n, order)
-    return Scene(dtype, logits, settings, draw(_PERCENT))
+    has_filters = any(OPERATIONS[op].filters for op in ops)
+    sampling = (
+        _sampling(draw, features, n if not layout else len(values), order, dtype)
+        if has_filters
+        else {}
+    )
+    return Scene(dtype, logits, settings, sampling, draw(_PERCENT))

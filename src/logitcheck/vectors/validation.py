@@ -15,7 +15,7 @@ from jsonschema.exceptions import best_match
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import read_text
 from logitcheck.host.folders import SPEC
-from logitcheck.model.arrays import MAX_ROW, expand, length
+from logitcheck.model.arrays import MAX_ROW, expand, is_short, length
 from logitcheck.model.cases import Stored
 from logitcheck.model.clauses import GENERAL, titles
 from logitcheck.model.ids import CaseId
@@ -96,13 +96,13 @@ def _case_faults(case: Stored) -> Iterator[str]:
     if fault := request_fault(request):
         yield f"request.{fault}"
         return
-    for name, values in in_dtype(request).items():
+    for name, values in (each for row in request.parts() for each in in_dtype(row).items()):
         given = expand(values)
         if not np.array_equal(request.dtype.round(given), given, equal_nan=True):
             yield f"request.{name}: not exact in {request.dtype}"
             return
     try:
-        true = solved(case.id, request, case.note)
+        true = solved(case.id, request, case.note, held=case.expect)
     except Ambiguous as reason:
         yield f"request: {reason}"
         return
@@ -116,20 +116,24 @@ def request_fault(request: Request) -> str | None:
     if request.size > MAX_ROW:
         return f"logits: more than the limit of {MAX_ROW:,}"
     for name, value in ({"logits": request.logits} | request.settings).items():
-        spans = value["set"] if isinstance(value, dict) else ()
+        spans = value["set"] if is_short(value) else ()
         if any(not start < stop <= value["length"] for start, stop, *_ in spans):
             return f"{name}.set: a range is empty or runs past the length"
     if request.shape and math.prod(request.shape) != request.size:
         return f"shape: does not hold {request.size} logits"
     if request.shape and not -len(request.shape) <= request["axis"] < len(request.shape):
         return "axis: outside the shape"
-    for name, value in request.settings.items():
-        per = request.per(name)
+    if request["per_row"] and (request.size % len(request["per_row"]) or request["uniforms"]):
+        return "per_row: the logits must be that many rows of one length, with no uniforms"
+    if request["uniforms"] and len(request["uniforms"]) != request["draws"]:
+        return "uniforms: must be one for each draw"
+    for name, per in request.arrays.items() - {("logits", "candidate")}:
+        value = request[name]
         count, is_array = math.prod(request.shape_of(per)), np.ndim(value) or type(value) is dict
         if per == "row" and request.shape is None:
             if is_array:
                 return f"{name}: must be one number"
-        elif per != "call" and request.size and not (is_array and length(value) == count):
+        elif request.size and not (is_array and length(value) == count):
             return f"{name}: must be an array of {count}, one for each {per}"
     return None
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import structs
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.model.arrays import expand, plain
+from logitcheck.model.arrays import expand, is_short, plain
 from logitcheck.model.cases import Stored
 from logitcheck.model.requests import Request
 
@@ -76,7 +76,7 @@ def document(item: Any, *, expanded: bool = False) -> Any:
         }
     if isinstance(item, tuple):
         return [document(each, expanded=expanded) for each in item]
-    if expanded and isinstance(item, dict):
+    if expanded and is_short(item):
         return plain(expand(item).astype(int if isinstance(item["fill"], int) else float))
     return plain(item)
 

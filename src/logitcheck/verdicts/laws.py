@@ -9,7 +9,7 @@ from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 from logitcheck.truth.bounds import divides_exactly, floor
 
-from .judge import Miss
+from .misses import Miss
 
 
 def _sum_slack(n: int, dtype: Dtype) -> float:

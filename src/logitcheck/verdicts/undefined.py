@@ -11,7 +11,8 @@ from logitcheck.model.precision import Standard
 from logitcheck.truth.cases import by_kind
 from logitcheck.truth.operations import FORMULAS
 
-from .judge import Miss, judge_values, numbers
+from .judge import judge_values, numbers
+from .misses import Miss
 from .wording import row as shown
 
 

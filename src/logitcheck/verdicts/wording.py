@@ -42,9 +42,18 @@ def inputs(request: Request) -> str:
             parts.append(f"{name} {row(expand(value), request.dtype)}")
         elif name in SETTINGS and SETTINGS[name].in_dtype:
             parts.append(f"{name} {number(request.array(name).item(), request.dtype)}")
-        elif isinstance(value, list):
-            more = ", …" if len(value) > _SHOWN else ""
-            parts.append(f"{name} [{', '.join(map(str, value[:_SHOWN]))}{more}]")
+        elif name == "per_row":
+            said = (", ".join(_setting(*each) for each in own.items()) for own in value[:_SHOWN])
+            parts += [f"row {at}: {each or 'as the rest'}" for at, each in enumerate(said)]
         elif name not in ("op", "dtype"):
-            parts.append(name if value is True else f"{name} {value}")
+            parts.append(_setting(name, value))
     return "   ".join(parts)
+
+
+def _setting(name: str, value: object) -> str:
+    if not isinstance(value, list | dict):
+        return name if value is True else f"{name} {value}"
+    items = [f"{k}: {v}" for k, v in value.items()] if isinstance(value, dict) else value
+    more = f", … {len(items):,} in all" if len(items) > _SHOWN else ""
+    opens, closes = "{}" if isinstance(value, dict) else "[]"
+    return f"{name} {opens}{', '.join(map(str, items[:_SHOWN]))}{more}{closes}"

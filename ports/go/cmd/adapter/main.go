@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
-	"math/rand/v2"
 	"os"
 
 	"logitcheck/softmax"
@@ -14,30 +13,29 @@ import (
 const hello = `{"protocol":1,"name":"go","dtypes":["float64","float32"],` +
 	`"ops":["softmax","log_softmax","logsumexp","cross_entropy","entropy","filter","sample",` +
 	trainingOps + `],"features":["temperature","validation","masks","axis","base64",` +
-	trainingFeatures + `]}`
+	chainFeatures + `,` + trainingFeatures + `]}`
 
 type request struct {
 	training
-	ID, Axis, Draws int
-	Op              string
-	Logits          floats
-	Temperature     number
-	Masked          bool
-	Shape           []int
-	Target          targets
-	TopK            int    `json:"top_k"`
-	TopP            number `json:"top_p"`
-	MinP            number `json:"min_p"`
-	Order           []string
-	Seed            uint64
+	chain
+	ID, Axis    int
+	Op          string
+	Logits      floats
+	Temperature number
+	Masked      bool
+	Shape       []int
+	Target      targets
+}
+
+func (r request) options() softmax.Options {
+	return softmax.Options{Temperature: float64(r.Temperature), Masked: r.Masked}
 }
 
 func (r request) answer() (any, error) {
-	o := softmax.Options{Temperature: float64(r.Temperature), Masked: r.Masked}
-	f := softmax.Filters{TopK: r.TopK, TopP: float64(r.TopP), MinP: float64(r.MinP), Order: r.Order}
-	if r.Op == "sample" {
-		return softmax.Sample(r.Logits.values, r.Draws, o, f, rand.New(rand.NewPCG(r.Seed, 0)))
+	if r.Op == "filter" || r.Op == "sample" {
+		return r.answerChain()
 	}
+	o := r.options()
 	isScalar := false
 	scalar := func(value float64, err error) ([]float64, error) {
 		isScalar = r.Shape == nil
@@ -60,10 +58,8 @@ func (r request) answer() (any, error) {
 			return scalar(softmax.LogSumExp(z, o))
 		case "cross_entropy":
 			return scalar(softmax.CrossEntropy(z, r.Target[row], o))
-		case "entropy":
-			return scalar(softmax.Entropy(z, o))
 		default:
-			return softmax.Filter(z, o, f)
+			return scalar(softmax.Entropy(z, o))
 		}
 	})
 	if err == nil && isScalar {
@@ -77,7 +73,7 @@ func main() {
 	// A Decoder has no limit on a line's length, and os.Stdout has no buffer to flush.
 	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for requests.More() {
-		r := request{Temperature: 1, TopP: 1, Order: softmax.NoFilters().Order} // not Go's zeros
+		r := request{Temperature: 1, chain: noChain()}
 		if err := requests.Decode(&r); err != nil {
 			log.Fatal(err)
 		}

@@ -1,10 +1,12 @@
-"""Cases for the sampler. Each has one possible kept set."""
+"""Cases for the sampler."""
 
-from math import inf
+from math import inf, log
+from typing import Any
 
+from logitcheck.model.arrays import Values
 from logitcheck.model.precision import Dtype
 
-from .family import Row, Rows, family, is_wide, long_row
+from .family import Row, Rows, family, is_wide, long_row, scattered
 from .filters import MIXED, ORDERS
 
 SAMPLE: tuple[str, ...] = ("sample",)
@@ -53,3 +55,38 @@ def vocabulary(op: str, dtype: Dtype) -> Rows:
     if is_wide(dtype):
         row = long_row(70001, -100, (32769, 0), (-1, 0))
         yield Row("two-of-70001", row, top_k=2, draws=256)
+
+
+@family("FIL-7 SAM-2", "At a tied cut, too many or too few candidates are drawn.", SAMPLE)
+def tied_draws(op: str, dtype: Dtype) -> Rows:
+    yield Row("top-k-inside-a-tie", [1, 3, 1, 0, 1], top_k=2, draws=2000)
+    if is_wide(dtype):
+        yield Row("top-p-of-4-3-3", [log(0.4), log(0.3), log(0.3)], top_p=0.6, draws=2000)
+        yield Row("top-p-of-four-equals", [0] * 4, top_p=0.5, draws=2000)
+        yield Row("top-p-of-100-equals", long_row(100, 1), top_p=0.205, draws=2000)
+        yield Row("top-k-of-1000-equals", long_row(1000, 0), top_k=50, draws=2000)
+
+
+@family("SAM-3", "A variate at an end of its range picks a removed candidate.", SAMPLE)
+def uniforms(op: str, dtype: Dtype) -> Rows:
+    def row(name: str, logits: Values, **settings: Any) -> Row:
+        below_1 = 1 - min(dtype.out, 2**-24)
+        return Row(name, logits, uniforms=[0, below_1], draws=2, **settings)
+
+    yield row("mask-first", [-inf, 0], masked=True)
+    yield row("mask-last", [0, -inf], masked=True)
+    yield row("top-k", [0, 2, 3, 1], top_k=2)
+    if is_wide(dtype):
+        yield row("top-p", [0, 2, 3, 1], top_p=0.8)
+        yield row("min-p", [0, 2, 3, 1], min_p=0.25)
+        yield row("banned", [0, 1, 0], logit_bias={0: -inf, 2: -inf})
+        # Each running sum of these probabilities ends below the variate in some order or dtype.
+        for n in (7, 12, 25, 41, 1000):
+            yield row(f"{n}-equal", long_row(n, 0))
+            yield row(
+                f"{n}-equal-between-masks", long_row(n + 2, 0, (0, -inf), (-1, -inf)), masked=True
+            )
+            yield row(f"top-{n}-equal", long_row(n + 2, 0, (0, -3), (-1, -3)), top_k=n)
+        for n in (6, 11):
+            yield row(f"{n}-scattered", [-inf, *scattered(n, -3, 3), -inf], masked=True)
+        yield row("thin-tail", long_row(5000, -18, (0, -inf), (1, 0), (-1, -inf)), masked=True)

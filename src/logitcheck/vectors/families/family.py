@@ -16,7 +16,7 @@ WITH_SAMPLING = (*WITH_FILTER, "sample")
 class Row:
     """One input. Each operation takes those of its settings that it has."""
 
-    def __init__(self, name: str, logits: Values, clause: str = "", **settings: Any) -> None:
+    def __init__(self, name: str, logits: Values, clause: Any = "", **settings: Any) -> None:
         self.name, self.logits, self.clause, self.settings = name, logits, clause, settings
 
 

@@ -10,6 +10,7 @@ from logitcheck.model.precision import Dtype
 from .family import Row, Rows, family, is_wide, label, long_row, scattered
 
 FILTER: tuple[str, ...] = ("filter",)
+BOTH = ("filter", "sample")
 # By the names in their ids, which users' known failures hold.
 ORDERS = {name: ENGINE_ORDERS[name] for name in ("transformers", "vllm", "llama.cpp")}
 ORDERS["ollama"] = ENGINE_ORDERS["ollama-mlx"]
@@ -143,3 +144,32 @@ def tied_cut(op: str, dtype: Dtype) -> Rows:
     yield Row("top-k-then-top-p", [1, 1, 1, 1, 0], top_k=2, top_p=0.6)
     yield Row("top-k-of-1000-equals", long_row(1000, 0), top_k=50)
     yield Row("neighbours", [0, dtype.out, -3], "FIL-8", top_k=1)
+
+
+@family("", "A sort by buckets or a search by pivots loses candidates.", BOTH)
+def wide_sort(op: str, dtype: Dtype) -> Rows:
+    if not is_wide(dtype):
+        return
+    for huge in (5.368709e8, 1e30):
+        yield Row(
+            f"one-of-{label(huge)}", long_row(129, 1, (1, huge)), "FIL-3", top_p=0.999, draws=50
+        )
+    if op == "sample":
+        return
+    for far in (1e9, -1e9):
+        row = long_row(1500, -1, (slice(300, 500), 0), (700, far), (-1, -3))
+        yield Row(f"top-k-with-{label(far)}", row, "FIL-2", top_k=200 + (far > 0))
+    for base in (-60, 40):  # past the buckets at each end
+        steps = ((slice(100 * at, 100 * at + 60), base + 3 * at % 7 / 8) for at in range(7))
+        yield Row(f"top-k-near-{base}", long_row(1100, base - 2, *steps), "FIL-2", top_k=180)
+
+
+@family("FIL-3 FIL-8", "On a real vocabulary, top_p keeps too much or too little.", BOTH)
+def open_cut(op: str, dtype: Dtype) -> Rows:
+    """Rounding allows too many kept sets to list."""
+    if dtype.name == "float64":
+        return
+    levels = ((slice(7 * at, None, 3 + 2 * at**3), 0.7 * at) for at in range(1, 9))
+    row = long_row(50257, 0, *levels)
+    for top_p in (0.75, 0.9) if is_wide(dtype) else (0.75,):
+        yield Row(f"50257-at-{top_p}", row, top_p=top_p, draws=500)

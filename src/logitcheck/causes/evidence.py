@@ -1,161 +1,140 @@
-"""One wrong answer, with the quantities that tell faults apart."""
+"""One operation's cases, and how well some faults predict what the port answered to them."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from logitcheck import reference
 from logitcheck.model.arrays import Floats
-from logitcheck.model.precision import Dtype
-from logitcheck.model.requests import Request
-from logitcheck.truth.screen import Comparison
-from logitcheck.verdicts.misses import Miss
+from logitcheck.model.cases import Batch
+from logitcheck.model.precision import Standard
+from logitcheck.verdicts.judge import judge_values
+from logitcheck.verdicts.results import Failure
+
+from .simulation import Guess, simulated
+
+Guesses = Sequence[Guess]
 
 
-@dataclass
-class Evidence:
-    """Of an array, `z` and `seen` are the first row that is wrong."""
+class Wrong:
+    """A wrong answer. A sampler's is the share of the draws that each candidate got."""
 
-    request: Request
-    miss: Miss
+    def __init__(self, failure: Failure) -> None:
+        assert failure.request
+        assert failure.seen
+        self.failure, self.request, seen = failure, failure.request, failure.seen
+        self.got, self.expected, self.within = seen.got, seen.expected, np.nan_to_num(seen.within)
+        self.wrong, self._draws = seen.wrong, self.request["draws"]
+        if self._draws:
+            self.got = self.got / self._draws
+            self.expected = self.predicted(())
+            self.within = self._chance(self.expected)
+            self.wrong = np.abs(self.got - self.expected) > self.within
+        self.error = _apart(self.got, self.expected)
+        self._at = int(
+            np.argmax(np.minimum(self.error, 1e300) / (self.within + 1e-300) * self.wrong)
+        )
+        value = self.got[self._at]
+        is_plain = not np.isfinite(value) or not value or round(1 / value, 4) % 1 == 0
+        # A value such as NaN, 0 or 1/3 follows from many faults.
+        self.telling = (
+            None if is_plain or self.error[self._at] < 4 * self.within[self._at] else value
+        )
 
-    def __post_init__(self) -> None:
-        self.op, self.T = self.request.op, self.request["temperature"]
-        self.dtype: Dtype = self.request.dtype
-        self.per_row = self.request.operation.result == "row"
-        # Where exp stays normal and finite.
-        self.exp_range = math.log(self.dtype.tiny), math.log(self.dtype.largest)
-        self.is_log = self.op in ("log_softmax", "cross_entropy")
+    def _chance(self, p: Floats) -> Floats:
+        return (4.5 * np.sqrt(p * (1 - p) * self._draws) + 2 * (p > 0)) / self._draws  # type: ignore[no-any-return]
 
-    @property
-    def whole(self) -> Comparison:
-        assert self.miss.comparison
-        return self.miss.comparison
+    def predicted(self, guesses: Guesses) -> Floats:
+        whole, size = simulated(self.request, guesses, self.got), len(self.got)
+        return whole[self.failure.row * size :][:size]
 
-    def _by_row(self, values: Any) -> Any:
-        return self.request.by_row(values, self.request.operation.result)
-
-    @cached_property
-    def row(self) -> int:
-        return int(self._by_row(self.whole.wrong).any(axis=1).argmax())
-
-    @cached_property
-    def seen(self) -> Comparison:
-        return self.whole.map(lambda values: self._by_row(values)[self.row])
-
-    @cached_property
-    def z(self) -> Floats:
-        return self.request.rows()[self.row]  # type: ignore[no-any-return]
-
-    @cached_property
-    def target(self) -> int:
-        return int(self.request.take(self.row)["target"] or 0)
-
-    @cached_property
-    def got(self) -> Floats:
-        """The wrong elements only, as are `expected` and `their_gaps`."""
-        return self.seen.got[self.seen.wrong]
-
-    @cached_property
-    def expected(self) -> Floats:
-        return self.seen.expected[self.seen.wrong]
-
-    @cached_property
-    def their_gaps(self) -> Floats:
-        return self.gaps[[self.target] if self.per_row else self.seen.wrong]
-
-    @cached_property
-    def error(self) -> Floats:
-        return np.abs(self.got - self.expected)
-
-    @cached_property
-    def lowest(self) -> float:
-        """Of the unmasked logits."""
-        return float(self.z.min(where=self.z > -np.inf, initial=np.inf))
-
-    @cached_property
-    def level(self) -> float:
-        """m/T."""
-        return float(self.z.max() / self.T)
-
-    @cached_property
-    def gaps(self) -> Floats:
-        return (self.z / 2 - self.z.max() / 2) / self.T * 2  # type: ignore[no-any-return]
-
-    @cached_property
-    def total(self) -> float:
-        return float(np.exp(self.gaps).sum())
-
-    @cached_property
-    def has_mask(self) -> bool:
-        return bool(self.z.min() == -np.inf)
-
-    @cached_property
-    def has_nan(self) -> bool:
-        return bool(np.isnan(self.got).any())
-
-    @cached_property
-    def blew_up(self) -> bool:
-        """An infinity or a NaN, or a softmax that is all zeros."""
-        return not np.isfinite(self.got).all() or (self.op == "softmax" and not self.seen.got.any())
-
-    @cached_property
-    def _settings(self) -> dict[str, Any]:
-        given = self.request.take(self.row).settings | {"masked": True}
-        return {name: given[name] for name in given if name not in ("draws", "seed", "greedy")}
-
-    def answer(self, logits: Floats | None = None, /, **changes: Any) -> Floats:
-        """The reference's answer with some input changed, or NaN if that input is invalid."""
-        compute = getattr(reference, "filter" if self.op == "sample" else self.op)
-        try:
-            result = compute(self.z if logits is None else logits, **self._settings | changes)
-        except reference.LogitError:
-            result = np.full(len(self.z), np.nan)
-        return np.ravel(result)[: len(self.seen.got)]
-
-    def like(self, predicted: Floats | float) -> bool:
+    def fits(self, predicted: Floats) -> bool:
         """Whether the answer is much nearer to this prediction than to the truth."""
-        seen = self.seen
-        predicted = np.broadcast_to(predicted, seen.got.shape)
-        if self.op == "sample":
-            counts = predicted * seen.got.sum()
-            return bool((np.abs(seen.got - counts) <= 6 * np.sqrt(counts) + 3 * (counts > 0)).all())
-        at = seen.wrong.argmax()  # one element settles most predictions
-        return self._near(predicted, slice(at, at + 1)) and self._near(predicted, slice(None))
+        apart = _apart(self.got, predicted)
+        if self._draws:
+            return bool(self.wrong.any() and (apart <= self._chance(predicted)).all())
+        if not apart[self._at] < self.error[self._at] / 2:
+            return False
+        scale = np.fmin(self.error, np.abs(predicted) + self.within)
+        return bool(
+            (apart <= np.where(self.wrong, scale / 40 + self.within / 2, 2 * self.within)).all()
+        )
 
-    def _near(self, predicted: Floats, part: slice) -> bool:
-        seen, guess = self.seen, self.dtype.round(predicted[part])
-        got, within = seen.got[part], seen.within[part]
-        error = np.fmin(np.abs(got - seen.expected[part]), np.abs(guess) + within)
-        room = np.where(seen.wrong[part], error / 20 + within / 2, 2 * within)
-        return bool(((got == guess) | (np.abs(got - guess) < room)).all())
+    def misses(self, guesses: Guesses) -> bool:
+        """Whether the answer is further from their prediction than rounding could take it."""
+        return bool((_apart(self.got, self.predicted(guesses)) > 2 * self.within).any())
+
+    def moves(self, predicted: Floats, times: float) -> bool:
+        """Whether the prediction is off too, by so many bounds."""
+        return bool((_apart(predicted, self.expected) > times * self.within).any())
+
+    def fitted(self, guess: Guess, others: Guesses) -> Guess | None:
+        """With the most harmless constant that takes the worst element as far as it went."""
+        got = self.got[self._at]
+        way = np.sign(got - self.predicted(others)[self._at])
+
+        def reaches(power: float) -> bool:
+            value = self.predicted([*others, guess._replace(c=np.exp(power))])[self._at]
+            return not np.isfinite(value) or (np.isfinite(got) and (value - got) * way >= 0)
+
+        harmless, harmful = np.log(guess.fault.constants)
+        if not reaches(harmful):
+            return None
+        while abs(harmful - harmless) > 2e-4:
+            middle = (harmless + harmful) / 2
+            harmless, harmful = (harmless, middle) if reaches(middle) else (middle, harmful)
+        return guess._replace(c=float(np.exp(harmful)))
+
+
+class Right:
+    """A case that the port passed."""
+
+    def __init__(self, batch: Batch, standard: Standard) -> None:
+        self._batch, self._standard, self.request = batch, standard, batch.request_at(0)
 
     @cached_property
-    def implied_total(self) -> float:
-        """The total that would give this answer if all else were right, or NaN if none would."""
-        if self.op == "entropy":
-            return math.nan
-        at = 0 if self.per_row else self.z.argmax()
-        got, expected = self.seen.got[at], self.seen.expected[at]
-        if self.op == "softmax":
-            factor, predicted = expected / got, self.seen.expected * (got / expected)
-        else:
-            factor = np.exp(expected - got if self.op == "log_softmax" else got - expected)
-            predicted = self.seen.expected + (got - expected)
-        consistent = factor in (0, np.inf) or self.like(predicted)
-        return float(self.total * factor) if consistent else math.nan
+    def _sound(self) -> Floats:
+        return simulated(self.request, ())
 
-    def total_is_off_by_weights(self, sign: int) -> bool:
-        """Whether the total has a whole number of copies of one weight too many, or too few."""
-        extra = sign * (self.implied_total - self.total)
-        if not 0 < extra < math.inf:
+    def refutes(self, guesses: Guesses) -> bool:
+        """Whether code with these faults would clearly have failed it."""
+        predicted, draws = simulated(self.request, guesses), self.request["draws"]
+        if np.array_equal(predicted, self._sound) or self.request["uniforms"]:
             return False
-        size = 1 if self.op == "softmax" else 1 + np.abs(self.expected).min()
-        noise = 8 * self.dtype.out * size * max(self.total, self.implied_total)
-        weights = np.exp(np.unique(self.gaps)[-32:])
-        copies = np.rint(extra / weights)
-        exact = np.abs(copies * weights - extra) < np.minimum(noise + extra * 1e-4, weights / 20)
-        return bool((exact & (copies > 0) & (copies <= len(self.z) + 64)).any())
+        # Halfway there must fail too, since the port's own roundings may lean the other way.
+        halfway = np.where(np.isfinite(self._sound), (predicted + self._sound) / 2, predicted)
+        for each in (predicted, halfway):
+            if draws:
+                masses = np.nan_to_num(each).reshape(-1, self.request.row_length).cumsum(axis=1)
+                each = np.ravel(
+                    [row.searchsorted((np.arange(draws) + 0.5) / draws) for row in masses]
+                )
+            if not judge_values(self._batch, each[None].astype(float), self._standard).misses:
+                return False
+        return True
+
+
+def _apart(first: Floats, second: Floats) -> Floats:
+    """Code differs in whether an overflow ends as NaN or as an infinity, so those are alike."""
+    apart = np.abs(first - second)
+    if not np.isfinite(apart).all():
+        is_alike = ~(np.isfinite(first) | np.isfinite(second)) & (first != -second)
+        apart = np.where(
+            is_alike & (np.isnan(first) | (first == second)),
+            0,
+            np.nan_to_num(apart, nan=np.inf, posinf=np.inf),
+        )
+    return apart
+
+
+def spread(cases: Sequence[Wrong] | Sequence[Right], count: int, logits: int) -> Iterator[int]:
+    """The places of about so many cases from all over, with about so many logits between them."""
+    by_size = sorted(range(len(cases)), key=lambda at: cases[at].request.size)
+    short = sorted(at for at in by_size if cases[at].request.size * count <= logits)
+    yield from short[:: -(-len(short) // count) or 1]
+    long = by_size[len(short) :]
+    for number, at in enumerate(long[:: -(-len(long) // count) or 1]):
+        logits -= cases[at].request.size
+        if logits < 0 and number + len(short) >= 2:
+            return
+        yield at

@@ -17,35 +17,12 @@ from logitcheck.truth.screen import Comparison, screen
 from logitcheck.verdicts.measures import says_nothing
 from logitcheck.verdicts.sampling import judge_row
 
-from .cause import Cause
-
-
-def _direct(name: str, explanation: str) -> Cause:
-    return Cause(name, explanation, lambda e: False, strength="direct")
-
-
-ONE_SUM = _direct(
-    "one-running-sum",
-    "the total is a single running sum, which loses small weights on a long row. Sum in 4 lanes "
-    "or more, in blocks, or pairwise.",
-)
-ROUNDED_QUOTIENT = _direct(
-    "quotient-rounded",
-    "z/T is rounded to 16 bits before the maximum is subtracted. Convert the logits to float32, "
-    "and then divide.",
-)
-ROUNDED_STEPS = _direct(
-    "rounded-on-the-way",
-    "a value on the way, such as a gap, a weight or the total, is rounded to 16 bits. Compute in "
-    "float32, and round only the result.",
-)
-OF_GRADES = (ONE_SUM, ROUNDED_QUOTIENT, ROUNDED_STEPS)
 # How a total that is too small moves each logarithm.
 _SIGNS = {"log_softmax": 1, "logsumexp": -1, "cross_entropy": -1}
 
 
 @np.errstate(all="ignore")
-def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple[str, Cause | None]:
+def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple[str, str | None]:
     """The best grade below the standard's that the answer meets, if any, and a known reason."""
     if standard.grade == "stable" or request.gives == "draw" or is_mean_of_nothing(request):
         return "", None
@@ -67,7 +44,7 @@ def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple
     if standard.grade != "accurate" or request.shape:  # the other causes cover `strict`
         return met, None
     if is_composed(request):
-        return met, ROUNDED_STEPS if met and request.dtype.bits < 16 else None
+        return met, "rounded-on-the-way" if met and request.dtype.bits < 16 else None
     logits, t = request.array("logits"), request["temperature"]
     if narrow.bits < 16 and t != 1:
         inverse, short = np.float32(1 / t), narrow.round(t)
@@ -75,10 +52,10 @@ def lower_grade(request: Request, seen: Comparison, standard: Standard) -> tuple
             rounded = narrow.round(scaled)
             rival = request.replace(logits=rounded, temperature=1)
             if (np.isfinite(rounded) == np.isfinite(logits)).all() and meets(rival, "accurate"):
-                return met, ROUNDED_QUOTIENT
+                return met, "quotient-rounded"
     if met and _fits_one_sum(request, seen, got):
-        return met, ONE_SUM
-    return met, ROUNDED_STEPS if met and request.dtype.bits < 16 else None
+        return met, "one-running-sum"
+    return met, "rounded-on-the-way" if met and request.dtype.bits < 16 else None
 
 
 def _fits_one_sum(request: Request, seen: Comparison, got: Floats) -> bool:

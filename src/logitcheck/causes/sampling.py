@@ -1,185 +1,294 @@
-"""Causes of a wrong filter or sampler. Most are tested by asking what the fault would give."""
+"""Faults in a filter, a penalty or a sampler."""
 
 from itertools import permutations
+from typing import Any
 
 import numpy as np
 
-from logitcheck.model.arrays import Flags, Floats
-from logitcheck.model.operations import SETTINGS, STEPS
+from logitcheck.model.operations import ADJUSTMENTS, CUTS, PER_ROW, STEPS
 
-from .cause import Cause
-from .evidence import Evidence
+from .forward import BLOCKS
+from .simulation import Between, Fault
 
-_OFF = {step: SETTINGS[step].off for step in STEPS[1:]}
-
-
-def _only(e: Evidence, kept: Flags) -> Floats:
-    """The distribution if exactly these were kept."""
-    return e.answer(np.where(kept, e.z, -np.inf), **_OFF)
+_COUNTS = sorted({*BLOCKS, 10, 20, 40, 50, 100, 200, 500, 1000})
+_ORDERS = [(*ADJUSTMENTS, *steps) for steps in permutations(STEPS)]
 
 
-def _surplus(e: Evidence) -> int:
-    """How many more are kept than should be."""
-    return int(np.count_nonzero(e.seen.got) - np.count_nonzero(e.answer()))
+def moved(order: tuple[str, ...], steps: tuple[str, ...], after: str) -> tuple[str, ...]:
+    """With these steps just after another, or else last."""
+    rest = [each for each in order if each not in steps]
+    at = rest.index(after) + 1 if after in rest else len(rest)
+    return (*rest[:at], *steps, *rest[at:])
 
 
-def _keeps_top(e: Evidence, surplus: int) -> object:
-    count = np.count_nonzero(e.answer()) + surplus
-    return 0 < count <= len(e.z) and e.like(e.answer(**_OFF | {"top_k": count}))
-
-
-def _uses_top_p(e: Evidence) -> object:
-    return e.request.is_on("top_p")
-
-
-def _nothing_left(e: Evidence) -> object:
-    return not (e.seen.got > 0).any()
-
-
-def _top_p_exact(e: Evidence) -> object:
-    return _uses_top_p(e) and np.ptp(e.z) == 0 and _surplus(e) == 1
-
-
-def _top_p_keeps_ties(e: Evidence) -> object:
-    return _uses_top_p(e) and e.like(_only(e, e.z >= e.z[e.answer() > 0].min()))
-
-
-def _min_p_absolute(e: Evidence) -> object:
-    p = _only(e, e.z > -np.inf)
-    return bool(e.request["min_p"]) and e.like(_only(e, (p >= e.request["min_p"]) | (p == p.max())))
-
-
-def _min_p_on_logits(e: Evidence) -> object:
-    kept = (e.z >= e.request["min_p"] * e.z.max()) | (e.z == e.z.max())
-    return bool(e.request["min_p"]) and e.like(_only(e, kept))
-
-
-def _other_order(e: Evidence) -> object:
-    return len(e.z) < 1000 and any(e.like(e.answer(order=each)) for each in permutations(STEPS))
-
-
-def _ignored(e: Evidence) -> object:
-    return any(e.request.is_on(name) and e.like(e.answer(**{name: _OFF[name]})) for name in _OFF)
-
-
-def _narrow_index(e: Evidence) -> object:
-    """The likely indexes are never drawn, but what they wrap or round to is."""
-    drawn = np.flatnonzero(e.seen.got)
-    return any(
-        np.abs(drawn - lost).min() < lost / 128
-        or np.isin(lost % np.array([2**8, 2**15, 2**16]), drawn).any()
-        for lost in np.flatnonzero((e.answer() > 0.1) & (e.seen.got == 0))
-        if lost > 256
+def of_first_row(r: Any, names: tuple[str, ...]) -> Any:
+    first = r.parts()[0]
+    return r.replace(
+        per_row=[row | {n: first[n] for n in names if first[n] is not None} for row in r["per_row"]]
     )
 
 
+def swapped(r: Any) -> Any:
+    return r.replace(
+        presence_penalty=r["frequency_penalty"], frequency_penalty=r["presence_penalty"]
+    )
+
+
+def ignoring(r: Any, name: str) -> Any:
+    rows = [{key: value for key, value in row.items() if key != name} for row in r["per_row"]]
+    return r.replace(**{name: None}, per_row=rows)
+
+
+def unfiltered(s: Any, temperature: float) -> Any:
+    weights = np.exp((s.r.array("logits") - s.r.array("logits").max()) / temperature)
+    return weights / weights.sum()
+
+
+_GROUPS = [*((each,) for each in ADJUSTMENTS), ADJUSTMENTS[1:], ADJUSTMENTS[2:], ADJUSTMENTS]
+_MOVES = [
+    (steps, after)
+    for after in (*ADJUSTMENTS[1::2], STEPS[0], "the filters")
+    for steps in _GROUPS
+    if after not in steps
+]
+
 SAMPLING = (
-    Cause(
+    Fault(
+        "setting-ignored",
+        "request",
+        lambda r, s, c: ignoring(r, c),
+        (*CUTS, *ADJUSTMENTS, "penalty_window"),
+    ),
+    Fault(
         "off-is-not-off",
-        "top_k 0 is taken as a limit. It means off: keep every candidate.",
-        lambda e: e.request.settings.get("top_k") == 0 and _surplus(e) < 0,
-        "off/top-k-0",
+        "top_k",
+        lambda keeps, s, c: keeps if s.value else s.rank < c,
+        (0, 1, *_COUNTS),
     ),
-    Cause(
-        "nothing-survives",
-        "the filter removes every candidate. Always keep the most probable one.",
-        lambda e: _nothing_left(e) and (_uses_top_p(e) or e.request["min_p"]),
+    Fault(
+        "top-k-off-by-one",
+        "top_k",
+        lambda keeps, s, c: s.rank < max(s.value + c, 1) if s.value else keeps,
+        (1, -1),
     ),
-    Cause(
-        "not-renormalised",
-        "the survivors are not renormalised. Divide by their total.",
-        lambda e: e.op == "filter" and e.like(_only(e, e.z > -np.inf) * (e.answer() > 0)),
+    Fault(
+        "top-k-off-by-one",
+        "top_k",
+        lambda keeps, s, c: s.before > s.before[keeps].min() if 0 < s.value < s.n else keeps,
     ),
-    Cause(
-        "left-sorted",
-        "the result is in sorted order. Map it back to the original indexes.",
-        lambda e: e.like(np.sort(e.answer())[::-1]) or e.like(np.sort(e.answer())),
-        "top-k/3-of-5",
+    Fault(
+        "top-k-off-by-one",
+        "top_k",
+        lambda keeps, s, c: s.before >= s.before[s.rank <= s.value].min() if s.value else keeps,
     ),
-    Cause(
-        "removed-is-finite",
-        "a removed logit is set to 0 or another finite number. Set it to -Infinity.",
-        lambda e: any(
-            e.like(e.answer(np.where(e.answer() > 0, e.z, stand_in), **_OFF))
-            for stand_in in (0, -1e4, -1e9)
+    Fault(
+        "top-k-ranks/smallest",
+        "top_k",
+        lambda keeps, s, c: s.rank >= s.n - s.value if s.value else keeps,
+    ),
+    Fault(
+        "top-k-ranks/size",
+        "top_k",
+        lambda keeps, s, c: abs(s.before) >= np.sort(abs(s.before))[-min(s.value, s.n)],
+    ),
+    Fault(
+        "hidden-limit/top-k",
+        "top_k",
+        lambda keeps, s, c: keeps & (s.rank < c) if s.value else keeps,
+        _COUNTS,
+    ),
+    Fault("hidden-limit/top-p", "top_p", lambda keeps, s, c: keeps & (s.rank < c), _COUNTS),
+    Fault(
+        "hidden-limit/default",
+        "request",
+        lambda r, s, c: r if r["top_k"] else r.replace(top_k=c),
+        _COUNTS,
+    ),
+    Fault("keeps-at-least", "keeps", lambda keeps, s, c: keeps | (s.rank < c), (2, 3, 4, 5)),
+    Fault("top-p-exact", "top_p", lambda keeps, s, c: s.ahead <= s.value),
+    Fault(
+        "top-p-drops-crossing",
+        "top_p",
+        lambda keeps, s, c: (s.ahead + s.odds <= s.value) | (s.rank < c),
+        (1, 0),
+    ),
+    Fault(
+        "top-p-drops-crossing",
+        "top_p",
+        lambda keeps, s, c: (s.ahead + s.odds < s.value) | (s.rank < c),
+        (1, 0),
+    ),
+    Fault("top-p-keeps-one-more", "top_p", lambda keeps, s, c: s.rank <= keeps.sum()),
+    Fault("top-p-keeps-ties", "top_p", lambda keeps, s, c: s.before >= s.before[keeps].min()),
+    Fault("top-p-unsorted", "top_p", lambda keeps, s, c: s.odds.cumsum() - s.odds < s.value),
+    Fault("top-p-complement", "top_p", lambda keeps, s, c: s.ahead < 1 - s.value),
+    Fault(
+        "top-p-near-1", "top_p", lambda keeps, s, c: keeps | (1 - s.value <= c), Between(1e-17, 0.3)
+    ),
+    Fault("nothing-survives", "top_p", lambda keeps, s, c: keeps & (np.float32(1 - s.value) < 1)),
+    Fault(
+        "wrong-order",
+        "order",
+        lambda order, s, c: (*(each for each in order if each in ADJUSTMENTS), *c[4:]),
+        _ORDERS,
+    ),
+    Fault(
+        "wrong-order/unseen",
+        "order",
+        lambda order, s, c: moved(order, (c,), "frequency_penalty"),
+        CUTS[1:],
+    ),
+    Fault("wrong-order/unseen", "odds", lambda odds, s, c: odds**s.seen / (odds**s.seen).sum()),
+    Fault(
+        "top-p-not-renormalised",
+        "odds",
+        lambda odds, s, c: (
+            unfiltered(s, s.seen) if not s.counts.any() and not s.r["logit_bias"] else odds
         ),
     ),
-    Cause(
-        "top-p-exact",
-        "top_p goes on when the mass equals p exactly. Stop once mass >= p.",
-        _top_p_exact,
-    ),
-    Cause(
-        "top-p-keeps-ties",
-        "top_p keeps every tie at its cut. Cut by position, not by value.",
-        _top_p_keeps_ties,
-    ),
-    Cause(
-        "wrong-order",
-        "the steps run in another order, or top_p does not see the temperature or the earlier "
-        "steps. Follow `order`, or declare a fixed one in the hello.",
-        _other_order,
-    ),
-    Cause(
-        "top-p-drops-crossing",
-        "top_p drops the candidate that crosses p. Keep it.",
-        lambda e: _uses_top_p(e) and _keeps_top(e, -1),
-    ),
-    Cause(
-        "top-k-off-by-one",
-        "top_k keeps one too many or too few. Keep exactly k, and ties at most.",
-        lambda e: e.request["top_k"] and (_keeps_top(e, 1) or _keeps_top(e, -1)),
-    ),
-    Cause(
+    Fault(
         "min-p-absolute",
-        "min_p is compared with the probability itself. Compare with min_p × the largest.",
-        _min_p_absolute,
+        "min_p",
+        lambda keeps, s, c: (s.relative >= s.value * s.relative.sum()) | (s.rank < c),
+        (1, 0),
     ),
-    Cause(
+    Fault(
         "min-p-on-logits",
-        "min_p is applied to logits. Apply it to probabilities.",
-        _min_p_on_logits,
+        "min_p",
+        lambda keeps, s, c: (s.before >= s.value * s.before.max()) | (s.rank < c) | (not s.value),
+        (1, 0),
     ),
-    Cause(
+    Fault(
         "min-p-exact",
-        "min_p drops a candidate exactly at the threshold. Compare with >=.",
-        lambda e: e.request["min_p"] == 1 and _surplus(e) < 0,
+        "min_p",
+        lambda keeps, s, c: (s.relative > s.value) | (s.rank < c) | (not s.value),
+        (1, 0),
     ),
-    Cause("filter-ignored", "a filter setting has no effect. Apply each of them.", _ignored),
-    Cause(
-        "temperature-dropped",
-        "the temperature is ignored. Divide the logits by T at its step.",
-        lambda e: e.T != 1 and e.like(e.answer(temperature=1)),
+    Fault(
+        "removed-is-finite",
+        "left",
+        lambda z, s, c: np.where(s.keeps, z, c),
+        (0, -100, -1e3, -1e4, -1e9),
     ),
-    Cause(
-        "hidden-limit",
-        "candidates are removed that no setting removes: a default, a cap on the sort, or a "
-        "top_p of 1 that is applied. Skip a step that is off.",
-        lambda e: e.op == "filter" and _surplus(e) < 0 and not _nothing_left(e),
-        strength="vague",
+    Fault(
+        "not-renormalised",
+        "filtered",
+        lambda p, s, c: (
+            p if s.r.is_greedy or s.r["history"] else unfiltered(s, s.t) * (s.final > -np.inf)
+        ),
     ),
-    Cause(
+    Fault("left-sorted", "filtered", lambda p, s, c: np.sort(p)[::c], (-1, 1)),
+    Fault(
         "narrow-index",
-        "the index passes through a 16-bit type. Keep it in 32 bits or more.",
-        lambda e: e.op == "sample" and _narrow_index(e),
+        "filtered",
+        lambda p, s, c: np.bincount(s.index % 2**c, p, s.n) if s.r.gives == "draw" else p,
+        (8, 15, 16),
     ),
-    Cause(
-        "one-draw-repeated",
-        "every draw is the same: the sampler is greedy, or is seeded again for each draw.",
-        lambda e: e.op == "sample" and np.count_nonzero(e.seen.got) == 1,
-        "distribution/five",
+    Fault(
+        "index-off-by-one",
+        "filtered",
+        lambda p, s, c: np.bincount((s.index + c).clip(0, s.n - 1), p, s.n),
+        (1, -1),
     ),
-    Cause(
-        "draws-removed",
-        "a removed candidate is drawn. Draw from the renormalised survivors only, and do not fall "
-        "back to the first or last index.",
-        lambda e: e.miss.clause == "SAM-1",
+    Fault("always-greedy", "filtered", lambda p, s, c: 1.0 * (s.index == p.argmax())),
+    Fault(
+        "softmax-twice",
+        "filtered",
+        lambda p, s, c: (w := np.exp(p) * ((p > 0) | c)) / w.sum(),
+        (False, True),
     ),
-    Cause(
-        "biased",
-        "the draws are biased. Check the uniform variate's range and resolution, the cumulative "
-        "search, and that noise is added to logits, not probabilities.",
-        lambda e: e.op == "sample",
-        strength="vague",
+    Fault(
+        "variate-range",
+        "filtered",
+        lambda p, s, c: np.diff(p.cumsum().clip(max=1 - c), prepend=0) / (1 - c),
+        Between(1e-4, 0.5),
+    ),
+    Fault("repetition-sign/divides", "repetition_penalty", lambda z, s, c: s.before / s.value),
+    Fault("repetition-sign/multiplies", "repetition_penalty", lambda z, s, c: s.before * s.value),
+    Fault(
+        "repetition-sign/reversed",
+        "repetition_penalty",
+        lambda z, s, c: np.where(s.before > 0, s.before * s.value, s.before / s.value),
+    ),
+    Fault(
+        "repetition-sign/positive",
+        "repetition_penalty",
+        lambda z, s, c: np.where(s.before > 0, z, s.before),
+    ),
+    Fault(
+        "repetition-subtracted",
+        "repetition_penalty",
+        lambda z, s, c: s.before - (s.value, s.value - 1, np.log(s.value))[c],
+        (0, 1, 2),
+    ),
+    Fault(
+        "repetition-compounds",
+        "repetition_penalty",
+        lambda z, s, c: s.before * s.value ** (-np.sign(s.before) * s.counts),
+    ),
+    Fault("penalties-swapped", "request", lambda r, s, c: swapped(r)),
+    Fault("frequency-once", "frequency_penalty", lambda counts, s, c: counts > 0),
+    Fault(
+        "frequency-share", "frequency_penalty", lambda counts, s, c: counts / max(counts.sum(), 1)
+    ),
+    Fault("presence-each-time", "presence_penalty", lambda seen, s, c: s.counts),
+    *(
+        Fault("penalty-sign", each, lambda counts, s, c: -1.0 * counts, (each,))
+        for each in ADJUSTMENTS[2:]
+    ),
+    Fault(
+        "narrow-counts",
+        "counts",
+        lambda counts, s, c: counts.astype(c).astype(int),
+        ("int8", "uint8"),
+    ),
+    Fault(
+        "narrow-counts/limit", "counts", lambda counts, s, c: counts.clip(max=c), (2, 3, 127, 255)
+    ),
+    Fault("history-padded", "counts", lambda counts, s, c: counts + (s.index == 0)),
+    Fault("history-lacks/index-0", "counts", lambda counts, s, c: counts * (s.index > 0)),
+    Fault("history-lacks/last", "recent", lambda recent, s, c: recent[:-1]),
+    Fault("narrow-index", "recent", lambda recent, s, c: recent % 2**c, (8, 15, 16)),
+    Fault("window/start", "recent", lambda recent, s, c: s.history[: len(recent)]),
+    Fault(
+        "window/off-by-one",
+        "recent",
+        lambda recent, s, c: s.history[
+            max(len(s.history) - c - (s.r["penalty_window"] or 1 << 30), 0) :
+        ],
+        (1, -1),
+    ),
+    Fault("window/hidden", "recent", lambda recent, s, c: recent[-c:], (1, *_COUNTS[:12])),
+    Fault("bias/replaces", "logit_bias", lambda z, s, c: np.where(s.bias, s.bias, z)),
+    Fault("bias/subtracted", "logit_bias", lambda z, s, c: s.before - s.bias),
+    Fault(
+        "bias/clamped",
+        "logit_bias",
+        lambda z, s, c: s.before + s.bias.clip(-c, c),
+        Between(1e6, 0.5),
+    ),
+    Fault("bias/off-by-one", "logit_bias", lambda z, s, c: s.before + np.roll(s.bias, c), (1, -1)),
+    Fault("wrong-order/penalties", "order", lambda order, s, c: moved(order, *c), _MOVES),
+    Fault(
+        "greedy-too-soon",
+        "greedy",
+        lambda z, s, c: np.where(s.index == s.r.array("logits").argmax(), 0, -np.inf),
+    ),
+    Fault("zero-temperature/as-1", "greedy", lambda z, s, c: s.before),
+    Fault(
+        "zero-temperature",
+        "greedy",
+        lambda z, s, c: (
+            s.before * np.nan
+            if s.r.gives != "draw"
+            else np.where(s.index == np.argmax(s.before / 0.0 * c), 0, -np.inf)
+        ),
+        (1, 0),
+    ),
+    Fault(
+        "first-rows-setting",
+        "request",
+        lambda r, s, c: of_first_row(r, c),
+        [*((name,) for name in PER_ROW), PER_ROW],
     ),
 )

@@ -174,7 +174,8 @@ class _Unpassed(NamedTuple):
 
 
 def _described(first: _Unpassed, standard: Standard) -> str:
-    from logitcheck.causes import lower_grade
+    from logitcheck.causes.choosing import advice
+    from logitcheck.causes.grades import lower_grade
 
     assert first.miss
     clause = first.miss.clause or first.request.operation.clause
@@ -184,7 +185,7 @@ def _described(first: _Unpassed, standard: Standard) -> str:
     if first.miss.comparison:
         met, reason = lower_grade(first.request, first.miss.comparison, standard)
         lines += [f"This row meets only the {met} grade (grade={met!r})."] if met else []
-        lines += [f"Likely cause: {reason.explanation}"] if reason else []
+        lines += [f"Likely cause: {advice(reason)}"] if reason else []
     return "\n  ".join(lines)
 
 

@@ -131,7 +131,7 @@ def conclude(
     if result.obstacles and not (result.entries or result.failures):
         return result
     if result.failures:
-        from logitcheck.causes import name_causes
+        from logitcheck.causes.choosing import name_causes
 
         name_causes(result)
     if result.failures or not all(entry.skip for entry in result.entries):

@@ -1,10 +1,12 @@
 """Find which convention a loss, a gradient or an attention function follows, where they differ."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 
 from logitcheck.host.errors import CannotCheck
+from logitcheck.model.arrays import Floats
 from logitcheck.model.messages import (
     NO_GRADIENT,
     ONE_NUMBER,
@@ -71,9 +73,13 @@ def require_the_same_meaning(trial: Trial) -> None:
     """Libraries give these names to other functions too, whose answers are then no fault."""
     if trial.run.attention or trial.length < 3 or trial.ask(judged=True).kind != "wrong":
         return
-    for meaning, changes, predicted in rivals(trial.plain(trial.ranks[0])):
+
+    def gives(predicted: Floats, **changes: Any) -> bool:
         got = trial.ask(**changes).numbers
-        if len(got) == len(predicted) and np.allclose(got, predicted, 0.02, 1e-3):
+        return len(got) == len(predicted) and np.allclose(got, predicted, 0.02, 1e-2)
+
+    for meaning, changes, predicted in rivals(trial.plain(trial.ranks[0])):
+        if gives(predicted, **changes) and not gives(predicted):  # else it is only inexact
             raise CannotCheck(f"the function seems to be one that {meaning}")
 
 

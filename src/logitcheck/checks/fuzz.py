@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import HypothesisException
 
-from logitcheck import causes  # noqa: F401 - see _Search.test
+from logitcheck.causes import grades, replies  # noqa: F401 - see _Search.test
 from logitcheck.harness.ports import Port
 from logitcheck.host.folders import cache
 from logitcheck.model.cases import Batch, Screened, Stored
@@ -121,7 +121,6 @@ class _Search:
         new = batches(scene, self.ops, set() if self.smallest else self.seen)
         chosen = {b.ids[0]: b for b in islice(new, None if self.smallest else self.remaining)}
         trial = PortResult("", self.result.standard, self.result.replay)
-        self.sender.recorder.examined.clear()
         self.sender.send(chosen.values(), trial)
         passed = set(trial.passed_ids())
         if not self.smallest:

@@ -9,7 +9,7 @@ from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS, Batch, Stored
 from logitcheck.model.ids import CaseId
 from logitcheck.model.precision import DTYPES, Standard
 from logitcheck.model.runs import Run
-from logitcheck.verdicts.measures import Worst, shares, ulps
+from logitcheck.verdicts.measures import Worst, how_far, shares, ulps
 from logitcheck.verdicts.misses import Miss, Verdicts
 from logitcheck.verdicts.results import Entry, Failure, PortResult
 from logitcheck.verdicts.wording import inputs
@@ -17,15 +17,16 @@ from logitcheck.verdicts.wording import inputs
 from .needs import needs_of
 
 VAGUE = "the {} bound would accept a plainly wrong answer"
-_EXAMINED = 12  # failures in each family, operation and dtype; the rest follow them
-_EXAMINED_IF_LONG, _LONG = 2, 2500  # a long row takes far longer, and seldom says more
+_SHOWN = 12  # of a user's rows that fail in one operation and dtype, those whose inputs are shown
+# Causes are tried on so many rows of each operation and outcome, and on so many logits of long ones.
+_ROWS, _LONG, _LOGITS = 3000, 300, 1_500_000
 
 
 class Recorder:
     def __init__(self, run: Run, *, plot: bool) -> None:
         self.unmet, self._plot = needs_of(run), plot
         self.is_function = False  # whether the port gets arrays in the layout that a case names
-        self.examined: Counter[tuple[str, str, str]] = Counter()
+        self._kept: Counter[tuple[object, ...]] = Counter()
 
     def skip(self, batch: Batch, reason: str, result: PortResult) -> None:
         result.entries.append(Entry(batch.ids, batch.request.op, batch.clauses, reason))
@@ -41,7 +42,8 @@ class Recorder:
         if verdicts.vague:
             self.skip(batch.part(sorted(verdicts.vague)), VAGUE.format(result.grade), result)
         if passed:
-            result.entries.append(Entry(passed, request.op, batch.clauses))
+            clauses, kept = _applying(batch.clauses, result.grade), self._passing(batch, verdicts)
+            result.entries.append(Entry(passed, request.op, clauses, batch=kept))
         for index, miss in sorted(misses.items()):
             result.failures.append(self._failure(batch, index, miss, result.standard))
 
@@ -65,29 +67,56 @@ class Recorder:
                 length, each_row = request.row_length.bit_length() - 1, used.max(axis=1).tolist()
                 result.shares.update((request.op, length, _band(each)) for each in each_row)
 
-    def _failure(self, batch: Batch, index: int, miss: Miss, standard: Standard) -> Failure:
-        case_id, request = batch.ids[index], batch.request
-        clauses = tuple(dict.fromkeys([miss.clause or batch.clauses[0], *batch.clauses]))
-        size = request.size // len(batch.ids)
-        failure = Failure(case_id, request.op, clauses, batch.note, size, miss.detail, miss.output)
-        group = CaseId.parse(case_id).group
-        self.examined[group] += 1
-        is_view = self.is_function and batch.layout in VIEWS
-        is_examined = self.examined[group] <= (_EXAMINED_IF_LONG if size > _LONG else _EXAMINED)
-        if isinstance(batch, Stored) or self.examined[group] <= _EXAMINED:
-            view = _how(batch.layout) if self.is_function else ""
-            failure.inputs = inputs(batch.request_at(index)) + view
-        if is_examined or miss.comparison is None:
-            from logitcheck.causes import fitting, lower_grade
+    def _has_room(self, size: int, *key: object) -> bool:
+        key, most = ((*key, "long"), _LOGITS) if size > _LONG else (key, _ROWS)
+        self._kept[key] += size if size > _LONG else 1
+        return self._kept[key] - size < most
 
-            own, reason = batch.request_at(index).parts()[miss.row], None
-            if miss.comparison:
-                met, reason = lower_grade(own, miss.comparison, standard)
+    def _passing(self, batch: Batch, verdicts: Verdicts) -> Batch | None:
+        if isinstance(batch, Stored):
+            return batch
+        first = [at for at in range(min(len(batch.ids), 8)) if at not in verdicts.misses]
+        size = batch.request.row_length * len(first)
+        if not (first and self._has_room(size, batch.request.op, "passed")):
+            return None
+        return batch.part(first) if batch.request.shape else batch
+
+    def _failure(self, batch: Batch, index: int, miss: Miss, standard: Standard) -> Failure:
+        from logitcheck.causes.grades import lower_grade
+        from logitcheck.causes.replies import cause_of
+
+        case_id, op, size = batch.ids[index], batch.request.op, batch.request.size // len(batch.ids)
+        own = _applying(batch.clauses, standard.grade, is_timed=miss.kind == "hang")
+        clauses = tuple(dict.fromkeys([miss.clause or own[0], *own]))
+        failure = Failure(
+            case_id, op, clauses, batch.note, size, miss.detail, miss.kind, miss.output
+        )
+        failure.cause, failure.row = cause_of(miss, batch.error), miss.row
+        failure.layout = batch.layout if self.is_function else ""
+        if miss.comparison:
+            failure.error, failure.off = how_far(miss.comparison, batch.request)
+        group = CaseId.parse(case_id).group
+        self._kept[group] += 1
+        is_examined = miss.comparison and self._has_room(size, op, "failed")
+        if is_examined or isinstance(batch, Stored) or self._kept[group] <= _SHOWN:
+            failure.request = request = batch.request_at(index)
+            failure.inputs = inputs(request) + _how(failure.layout)
+        if is_examined and miss.comparison:
+            failure.request = request.replace(dtype=standard.result_dtype or request.dtype)
+            failure.seen = miss.comparison.map(np.array)  # a view would keep its whole block
+            if self._kept[group] <= (2 if size > _LONG else _SHOWN):
+                met, failure.reason = lower_grade(
+                    request.parts()[miss.row], miss.comparison, standard
+                )
                 failure.detail += f"   (it meets {met})" if met else ""
-            own = own.replace(dtype=standard.result_dtype or own.dtype)
-            fits = [reason.name] if reason else fitting(own, miss, is_view=is_view)
-            failure.fits = frozenset(fits)
         return failure
+
+
+def _applying(clauses: tuple[str, ...], grade: str, *, is_timed: bool = True) -> tuple[str, ...]:
+    """Less those that hold at `strict` alone, and the one on time if that is not what failed."""
+    idle = [] if is_timed else ["LAW-8"]
+    idle += [] if grade == "strict" else ["ALG-6", "ALG-7", "ALG-8"]
+    return tuple(each for each in clauses if each not in idle) or clauses
 
 
 def _how(layout: str) -> str:

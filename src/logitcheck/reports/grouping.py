@@ -1,65 +1,108 @@
 """What every report shows: a table of ports by operation, and failures grouped by cause."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
+from operator import itemgetter
+
+import numpy as np
 
 from logitcheck.model.clauses import titles
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import OPS
+from logitcheck.model.operations import OPERATIONS, OPS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.reports.text import printable, printable_lines
 from logitcheck.verdicts.results import STATUSES, Failure, PortResult, Status
 
+_NUMERIC = ("value", "draws")
+
 
 @dataclass(frozen=True)
 class Group:
+    """The failures of one fault, as far as can be told."""
+
+    result: PortResult
     cause: str | None
-    failures: list[Failure]  # the smallest first
+    failures: list[Failure]  # the worst first
 
     @property
     def explanation(self) -> str:
-        return explanation(self.cause)
+        return self.result.explanations.get(self.cause or "", "")
+
+    @cached_property
+    def extent(self) -> str:
+        """How many fail and how badly, and with no cause, what they share."""
+        from logitcheck.causes.sharing import shared
+
+        count, said = len(self.failures), [_how_badly(self.failures)]
+        said += (
+            [] if self.cause else [f"only {each}" for each in shared(self.result, self.failures)]
+        )
+        return "; ".join(
+            filter(None, [f"{count:,} {'case fails' if count == 1 else 'cases fail'}", *said])
+        )
 
 
-def explanation(cause: str | None) -> str:
-    from logitcheck.causes import CAUSES
+def _how_badly(failures: list[Failure]) -> str:
+    if failures[0].kind not in _NUMERIC:
+        return ""
+    off, share = (max(getattr(each, name) for each in failures) for name in ("off", "error"))
+    if off == math.inf:
+        return f"{sum(each.off == math.inf for each in failures):,} by a NaN or an infinity"
+    return (
+        f"never off by more than {off:.2g}"
+        if off < 10 or share > 1
+        else f"never off by more than {share:.2g} of the result"
+    )
 
-    return CAUSES[cause].explanation if cause else ""
+
+def _severity(failure: Failure) -> int:
+    """Powers of ten of its error, less some for an input that real use seldom gives."""
+    oddness = 0.0
+    if (request := failure.request) and request.size:
+        logits = np.abs(request.array("logits") if request.size <= 5000 else np.zeros(1))
+        t = request["temperature"] if 0 < request["temperature"] < math.inf else 1
+        size = max(logits[logits < np.inf].max(initial=0) / 30, t / 4, 0.25 / t, 1)
+        oddness = (
+            min(math.log10(size), 4)
+            + (request.size > 5000)
+            + (failure.kind in ("error", "undefined"))
+        )
+    return round(math.log10(min(max(failure.error, 1e-20), 10)) - oddness)
 
 
 def groups(result: PortResult) -> list[Group]:
-    """The cause that explains most comes first. Failures with no cause follow, by clause."""
+    """The worst first. Wrong values with no cause are taken for one fault."""
     members = defaultdict(list)
-    for failure in result.failures:
-        if not failure.known:
-            members[failure.cause, None if failure.cause else failure.clauses[0]].append(failure)
-    for failures in members.values():
-        failures.sort(key=lambda each: (not each.inputs, each.size, len(each.inputs)))
-    found = [Group(cause, failures) for (cause, _), failures in members.items()]
-    return sorted(found, key=lambda group: (group.cause is None, -len(group.failures)))
+    for failure in (each for each in result.failures if not each.known):
+        kind = OPERATIONS[failure.op].filters if failure.kind in _NUMERIC else failure.clauses[0]
+        rank = not failure.inputs, -_severity(failure), failure.size, len(failure.inputs)
+        members[failure.cause, None if failure.cause else kind].append((rank, failure))
+    ranked = [sorted(each, key=itemgetter(0)) for each in members.values()]
+    ranked.sort(key=lambda each: (each[0][0][1], -len(each)))
+    return [Group(result, each[0][1].cause, [failure for _, failure in each]) for each in ranked]
 
 
 def clause_of(failure: Failure) -> str:
     return f"{failure.clauses[0]}: {titles()[failure.clauses[0]]}"
 
 
-def describe(failure: Failure, *, with_output: bool = True) -> list[str]:
-    """The lines between a failure's heading and its replay."""
+def describe(failure: Failure) -> list[str]:
+    """Its inputs, what was wrong, and what the port printed."""
     lines = [printable(line) for line in (failure.inputs, failure.detail) if line]
-    if failure.output and with_output:
-        lines += [f"| {line}" for line in printable_lines(failure.output)[-15:]]
-    if failure.cause:
-        lines.append(f"likely cause: {explanation(failure.cause)}")
-    return lines
+    return lines + [f"| {line}" for line in printable_lines(failure.output)[-15:] if failure.output]
 
 
 def cell(counts: Counter[Status] | None) -> str:
     if not counts or counts.total() == counts["skipped"]:
         return "-"
     ran = counts.total() - counts["skipped"]
-    return f"{'FAIL ' * bool(counts['failed'])}{counts['passed']}/{ran}"
+    if counts["failed"]:
+        return f"{counts['failed']:,} of {ran:,} FAIL"
+    return f"{counts['known']:,} of {ran:,} known" if counts["known"] else f"{ran:,} pass"
 
 
 def verdict_of(result: PortResult) -> str:
@@ -69,26 +112,41 @@ def verdict_of(result: PortResult) -> str:
 
 
 def overview(results: Sequence[PortResult]) -> list[list[str]]:
-    """A heading row, then each port's passed/run for each operation that some port ran."""
+    """A column for each port, and a row for its verdict, its grade and each operation."""
     tallies = [result.tally("op") for result in results]
-    ops = [op for op in OPS if any(cell(tally.get(op)) != "-" for tally in tallies)]
-    table = [["port", "grade", *ops, "verdict"]]
-    for result, tally in zip(results, tallies, strict=True):
-        cells = [cell(tally.get(op)) for op in ops]
-        table.append([printable(result.name), result.grade, *cells, verdict_of(result)])
-    return table
+    table = [["", *(printable(result.name) for result in results)]]
+    table += [["verdict", *map(verdict_of, results)], ["grade", *(each.grade for each in results)]]
+    rows = ([op, *(cell(tally.get(op)) for tally in tallies)] for op in OPS)
+    return table + [row for row in rows if set(row[1:]) != {"-"}]
 
 
 def totals_line(result: PortResult) -> str:
     totals = result.totals
-    counts = [f"{totals[each]:,} {each}" for each in STATUSES if totals[each] or each != "known"]
-    skips = result.skips
-    undeclared = {op: skips.pop(key) for op in OPS if (key := f"{op} not declared") in skips}
-    if undeclared:
-        named = ", ".join(undeclared) if len(undeclared) <= 3 else f"{len(undeclared)} operations"
-        skips[f"{named} not declared"] = sum(undeclared.values())
-    reasons = "; ".join(f"{reason}: {n:,}" for reason, n in skips.most_common())
-    return printable(", ".join(counts) + f" ({reasons})" * bool(reasons))
+    dtypes = [name for name in DTYPE_NAMES if any(name == dtype for _, dtype in result.worst)]
+    counts = [
+        f"{totals[each]:,} {each}" for each in STATUSES[:3] if totals[each] or each != "known"
+    ]
+    return ", ".join(counts) + (f", in {', '.join(dtypes)}" if dtypes else "")
+
+
+def unchecked_line(result: PortResult) -> str:
+    """What was skipped, less the operations and the error codes that nobody would expect."""
+    skips = [reason for reason, _ in result.skips.most_common()]
+    undeclared = [each.split()[0] for each in skips if each.endswith(" not declared")]
+    features = [
+        each
+        for each in undeclared
+        if each not in OPS and not (result.called and each == "validation")
+    ]
+    missing = [each.split()[1] for each in skips if each.endswith(" parameter")]
+    said = [f"{', '.join(features)} (not declared)"] if features else []
+    said += [f"{', '.join(missing)} (no parameter)"] if missing else []
+    said += [
+        f"{n:,} {'case' if n == 1 else 'cases'}: {r}"
+        for r, n in result.skips.most_common()
+        if not r.endswith((" not declared", " parameter"))
+    ]
+    return printable(f"not checked: {'; '.join(said)}") if said else ""
 
 
 def called_line(result: PortResult) -> str:
@@ -96,7 +154,10 @@ def called_line(result: PortResult) -> str:
     if not (called := result.called):
         return ""
     ranks = ", ".join(map(str, called.ranks))
-    given = ", ".join(f"{setting} as {name}" for setting, name in called.parameters.items())
+    pairs = called.parameters.items()
+    given = ", ".join(
+        name if name.split()[0] == setting else f"{setting} as {name}" for setting, name in pairs
+    )
     how = f"as {called.attention} attention" if called.attention else f"of rank {ranks}"
     gradient = f"; gradient {called.gradient}" if called.gradient else ""
     return printable(f"called with {called.array} input {how}; {given}{gradient}")

@@ -44,6 +44,9 @@ def _port(result: PortResult) -> dict[str, object]:
             for group in found
             if group.cause
         ],
+        "groups": [
+            {"first": g.failures[0].id, "cause": g.cause, "extent": g.extent} for g in found
+        ],
         "failures": [
             {
                 "id": failure.id,

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 
 from logitcheck.verdicts.results import PortResult
 
-from .grouping import accuracy, called_line, overview, totals_line
+from .grouping import accuracy, called_line, overview, totals_line, unchecked_line
 from .terminal import findings
 from .text import columns
 
 
 def report(results: Sequence[PortResult]) -> str:
-    heading, *rows = overview(results)
+    names, *rows = overview(results)
+    heading = ["", *map(_literal, names[1:])]
     lines = ["## logitcheck", ""]
-    lines += [f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading))]
-    lines += [f"| {' | '.join([_literal(name), *cells])} |" for name, *cells in rows]
-    for result, row in zip(results, rows, strict=True):
-        lines += ["", f"{_literal(row[0])}:", "", f"    {totals_line(result)}"]
-        lines += [f"    {called_line(result)}"] if result.called else []
+    lines += [f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows)]
+    for result, name in zip(results, heading[1:], strict=True):
+        said = totals_line(result), called_line(result), unchecked_line(result)
+        lines += ["", f"{name}:", "", *(f"    {line}" for line in said if line)]
         lines += [f"    {line}" for line in columns(accuracy(result), left=(0, 2, 4))]
         lines += [f"    {line}" for line in findings(result)]  # no text can end indented code
     return "\n".join(lines) + "\n\n"

@@ -50,6 +50,15 @@ def ulps(seen: Comparison, dtype: Dtype) -> Floats:
     return units
 
 
+@np.errstate(all="ignore")
+def how_far(seen: Comparison, request: Request) -> tuple[float, float]:
+    """The largest wrong error as a share of its result's scale, and as it is."""
+    wrong = seen.wrong if seen.wrong.any() else slice(None)
+    off = np.nan_to_num(np.abs(seen.got[wrong] - seen.expected[wrong]), nan=np.inf, posinf=np.inf)
+    scale = request["draws"] or np.abs(seen.expected[wrong]).clip(1, request.dtype.largest)
+    return float((off / scale).max()), float(off.max() / (request["draws"] or 1))
+
+
 @np.errstate(invalid="ignore")
 def says_nothing(request: Request, seen: Comparison) -> list[int]:
     """BND-10: the rows whose bound would accept a plainly wrong answer."""

@@ -67,6 +67,12 @@ def value_miss(request: Request, compared: Comparison) -> Miss:
     room = f", within {within:.2g}" if within > 0 else " at most" if within == 0 else ""
     if within == 0 and (compared.expected[at] == 0 or np.isinf(compared.expected[at])):
         room = " exactly" if not compared.got[at] < 0 or compared.expected[at] else " at least"
+    if (
+        abs(compared.got[at] - compared.expected[at]) <= within
+        and request.op in ("softmax", "filter")
+        and compared.got[at] > 1
+    ):
+        room += f", and no probability is above {number(1 + 4 * request.dtype.out, request.dtype)}"
     place = "" if request.gives_one_number else f"   at index {at}"
     others = f" and {count - 1:,} more" if count > 1 else ""
     return Miss(

@@ -1,5 +1,6 @@
 """What a run found out about one port."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,10 +8,14 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from logitcheck.model.cases import Batch
 from logitcheck.model.ids import Ids
 from logitcheck.model.precision import Grade, Standard
+from logitcheck.model.requests import Request
+from logitcheck.truth.screen import Comparison
 
 from .measures import Worst
+from .misses import Kind
 
 Status = Literal["passed", "failed", "known", "skipped"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -24,9 +29,16 @@ class Failure:
     note: str
     size: int
     detail: str
+    kind: Kind
     output: str = ""
     inputs: str = ""
-    fits: frozenset[str] | None = None  # the causes that could explain it; None if not examined
+    error: float = math.inf  # as a share of the result's scale, which is at least 1 for a logarithm
+    off: float = math.inf  # the same, as it is
+    layout: str = ""  # in which a function got the arrays
+    request: Request | None = None  # these two are kept for only so many failures
+    seen: Comparison | None = None
+    row: int = 0  # of the request's parts, the one that is seen
+    reason: str | None = None  # why it meets only a lower grade
     cause: str | None = None
     known: bool = False
 
@@ -39,6 +51,7 @@ class Entry:
     op: str
     clauses: tuple[str, ...]
     skip: str = ""
+    batch: Batch | None = None  # some of those that passed, to try causes on
 
 
 class Called(Struct, frozen=True, omit_defaults=True):
@@ -62,6 +75,7 @@ class PortResult:
     problems: list[str] = field(default_factory=list)  # these fail the run
     obstacles: list[str] = field(default_factory=list)  # these prevent a verdict
     unmet: list[str] = field(default_factory=list)  # what was named, and had no judged case
+    explanations: dict[str, str] = field(default_factory=dict)  # of each cause
     settle: str = ""  # the command that would clear the obstacles, if options can
     # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).
     shares: Counter[tuple[str, int, int]] = field(default_factory=Counter)

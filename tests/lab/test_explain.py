@@ -93,18 +93,44 @@ def test_bad_input(here, arguments, message):
     assert message in ran.err
 
 
+def column(page, heading):
+    """Less the row of totals."""
+    at = page.locator("thead th").all_inner_texts().index(heading) + 1
+    return page.locator(f"#rows td:nth-child({at})").all_inner_texts()[:-1]
+
+
 def probabilities(page):
-    return page.locator("#rows td:nth-child(5)").all_inner_texts()[:-1]
+    return column(page, "probability")
 
 
-def test_the_lab_from_the_keyboard(here, visit):
-    explain(2.4, 1.1, 0.2, "--target", 1, "--html", "lab.html")
-    page = visit("lab.html")
+@pytest.fixture(scope="module")
+def labs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("labs")
+    explain(2.4, 1.1, 0.2, "--target", 1, "-T", 1, "-T", 0.5, "--html", folder / "plain.html")
+    row = -12.34567, -11.23456, -31.98765, -13.5, "-inf"
+    explain(*row, "--top-p", 0.9, "--html", folder / "filtered.html")
+    return folder
+
+
+@pytest.fixture(params=[1280, 390])
+def lab(request, labs, visit):
+    """Opens one at a laptop's width, and again at a phone's."""
+
+    def open_lab(name="plain"):
+        page = visit(labs / f"{name}.html")
+        page.set_viewport_size({"width": request.param, "height": 720})
+        return page
+
+    return open_lab
+
+
+def test_the_lab_from_the_keyboard(lab):
+    page = lab()
     assert probabilities(page) == ["0.7229", "0.1970", "0.0801"]
     assert "loss for candidate 1: 1.6245" in page.locator("#summary").inner_text()
     width = page.locator(".bar").first.bounding_box()["width"]
 
-    for key in ("Tab", "Tab", *["ArrowRight"] * 15):
+    for key in ("Tab", "Tab", *["ArrowRight"] * 6):
         page.keyboard.press(key)
     assert page.locator("#temperature").input_value() == "2"
     assert probabilities(page) == ["0.5391", "0.2814", "0.1795"]
@@ -130,10 +156,66 @@ def test_the_lab_from_the_keyboard(here, visit):
     assert "above 0" in page.locator("#error").inner_text()
 
 
+def test_the_slider_stops_at_round_temperatures(lab):
+    page, stops = lab(), []
+    for _ in range(5):
+        page.press("#slider", "ArrowLeft")
+        stops.append(page.input_value("#temperature"))
+    assert stops == ["0.9", "0.8", "0.7", "0.6", "0.5"]
+    assert probabilities(page) == ["0.9203", "0.0684", "0.0113"]
+
+
+def test_each_temperature_given_has_a_button(lab):
+    page = lab()
+    assert page.locator("button").all_inner_texts() == ["T = 1", "T = 0.5"]
+    page.get_by_role("button", name="T = 0.5").click()
+    assert (page.input_value("#temperature"), probabilities(page)[0]) == ("0.5", "0.9203")
+    page.press("#slider", "ArrowRight")
+    assert page.input_value("#temperature") == "0.6"
+
+
+@pytest.mark.parametrize("name", ["plain", "filtered"])
+def test_the_figures_and_the_bars_fit_the_screen(lab, name):
+    page = lab(name)
+    page.fill("#logits", "-11.23456 -12.34567 -12.3456700001 -300")
+    assert page.locator(".scroll").evaluate("e => e.scrollWidth - e.clientWidth") == 0
+    bar = page.locator(".bar").first.bounding_box()
+    assert 100 < bar["width"] < page.viewport_size["width"] - bar["x"]
+    row = page.locator("#rows tr").first.bounding_box()
+    assert row["y"] < bar["y"] < bar["y"] + bar["height"] <= row["y"] + row["height"]
+
+
+def test_after_back_the_results_are_those_of_the_inputs(lab):
+    page = lab()
+    page.fill("#logits", "0 2")
+    page.fill("#temperature", "2")
+    lab("filtered").go_back()
+    page.wait_for_function("() => document.getElementById('rows').rows.length === 3", timeout=5000)
+    assert (page.input_value("#logits"), page.input_value("#temperature")) == ("0 2", "2")
+    assert probabilities(page) == ["0.2689", "0.7311"]
+
+
+def test_close_logits_and_small_probabilities_keep_their_digits(lab):
+    page = lab()
+    for logits in (["1000.01", "1000.02"], ["123456.001", "123456.002"]):
+        page.fill("#logits", " ".join(logits))
+        assert column(page, "logit") == logits
+    page.fill("#logits", "0 -20")
+    assert probabilities(page) == column(page, "weight") == ["1.0000", "2.06e-9"]
+
+
+def test_a_filter_has_its_own_column_so_probability_is_still_weight_over_total(lab):
+    page = lab("filtered")
+    weights = np.array(column(page, "weight"), dtype=float)
+    assert np.allclose(np.array(probabilities(page), float), weights / weights.sum(), atol=2e-4)
+    assert column(page, "after filters") == ["0.2477", "0.7523", "removed", "removed", "0.0000"]
+    assert "After filters (top_p 0.9)" in page.locator("p").first.inner_text()
+
+
 def test_the_lab_with_filters_and_a_long_row(here, visit):
     np.save("long.npy", -np.arange(150_000.0))
     explain("long.npy", "--top-k", 2, "--html", "lab.html")
-    shown = probabilities(visit("lab.html"))
+    shown = column(visit("lab.html"), "after filters")
     assert (shown[:3], len(shown)) == (["0.7311", "0.2689", "removed"], 21)
 
 

@@ -1,5 +1,6 @@
 """The one lifecycle of a port under test: start it, do some work, stop it, and conclude."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -32,10 +33,12 @@ class Checker:
 
     def check(self, work: Callable[[Sender, PortResult], None], *, last: bool = True) -> PortResult:
         """Do `work` with the port running. It is left running for more, unless this is the last."""
+        start = time.monotonic()
         sender, self.sender = self.sender or self._start(), None
         result = PortResult(self._name, self._run.standard(self._port.manifest.grade), self._replay)
         if sender is None:
             result.obstacles.append(self._obstacle)
+            result.seconds = time.monotonic() - start
             return result
         session, sender.doubts = sender.session, []
         try:
@@ -47,6 +50,7 @@ class Checker:
         finally:
             if self.sender is None:
                 session.kill()
+        result.seconds = time.monotonic() - start
         result.problems += session.problems
         self._explain(sender, result, last)
         return result

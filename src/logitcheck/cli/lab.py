@@ -71,7 +71,7 @@ def explain(words: tuple[str, ...], file: str | None, **given: Any) -> None:
     if given["html"]:
         from logitcheck.lab.page import lab
 
-        page = lab(logits, each[0], given["target"], download=not given["no_download"])
+        page = lab(logits, each, given["target"], download=not given["no_download"])
         write_text(given["html"], page)
 
 

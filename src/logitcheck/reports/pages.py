@@ -15,4 +15,5 @@ def render(template: str, **values: object) -> str:
     )
     environment.filters["printable"] = printable
     environment.filters["lines"] = lambda text: "\n".join(printable_lines(text))
+    environment.filters["commas"] = "{:,}".format
     return environment.get_template(template).render(values)

@@ -80,6 +80,7 @@ class PortResult:
     # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).
     shares: Counter[tuple[str, int, int]] = field(default_factory=Counter)
     worst: dict[tuple[str, str], Worst] = field(default_factory=dict)  # by operation and dtype
+    seconds: float = 0  # from starting the port to its last answer
 
     @property
     def grade(self) -> Grade:

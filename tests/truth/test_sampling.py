@@ -167,3 +167,8 @@ def test_a_tolerance_is_not_read_off_a_ball_that_is_still_wide(t):
     counts = expect(Request("sample", "float64", logits, temperature=t, draws=2000, seed=1)).counts
     assert (counts.low.tolist(), counts.high.tolist()) == ([0, 0], [2000, 2000])
     assert set(kept_counts(logits, "float64", temperature=t, top_p=0.5)) == {1, 2}
+
+
+def test_a_penalty_near_overflow_is_not_judged():
+    with pytest.raises(ValueError, match="overflows the dtype"):
+        assert_conforms("filter", [8e307, 0], [1, 0], history=[0], repetition_penalty=1.2)

@@ -16,7 +16,7 @@ from .layouts import View, laid_out
 from .serving import Noted
 from .ways import numbers, shape_of
 
-_MOST_SINGLE_DRAWS = 10_000  # more calls could make a sound function miss the timeout
+_MOST_CALLS = 10_000  # more calls could make a sound function miss the timeout
 _NUMBERS = [name for name in PER_ROW if SETTINGS[name].kind in (int, float)]
 
 
@@ -27,8 +27,17 @@ class Sampler(Direct):
         names = self.binding.names
         return self.calling.uniforms == VARIATES[0] if "uniforms" in names else "draws" in names
 
+    def _copies(self, request: Request) -> int:
+        """How often a matrix holds each row, so that a call of one draw for each makes many.
+
+        A function with a seed may rightly give every row the same stream.
+        """
+        may = self.calling.stacked and not self._draws_all and "seed" not in self.binding.names
+        is_wanted = may and request.gives == "draw" and not request["uniforms"]
+        return max(min(request["draws"] // 8, 2**14 // request.size), 1) if is_wanted else 1
+
     def lack(self, request: Request, layout: str) -> str:
-        if not self._draws_all and (request["draws"] or 0) > _MOST_SINGLE_DRAWS:
+        if not self._draws_all and (request["draws"] or 0) > _MOST_CALLS * self._copies(request):
             return "too many draws to make one at a time"
         if request["uniforms"] and "uniforms" not in self.binding.names:
             return "the function takes no uniforms"
@@ -40,6 +49,7 @@ class Sampler(Direct):
     def answer(self, request: Request, layout: str) -> Noted:
         rows, judged = self._rows(request)
         draws, seed = request["draws"] or 1, request["seed"] or 0
+        count, rows = len(rows), rows * (copies := self._copies(request))
         logits = np.stack([row.array("logits") for row in rows])
         whole = request.replace(logits=logits, per_row=None)
         whole = whole.replace(shape=logits.shape, axis=-1) if rows[1:] else whole
@@ -49,9 +59,11 @@ class Sampler(Direct):
         # A kernel takes its settings and its variates in the type that it computes in.
         computing = "float64" if request.dtype.name == "float64" else "float32"
         random, generators = np.random.default_rng(seed), self.framework.generators(seed)
-        calls = 1 if self._draws_all else draws
+        calls = 1 if self._draws_all else -(-draws // copies)
         seeds = random.integers(2**32, size=calls).tolist() if calls > 1 else [seed]
-        variates = random.random((*shaped.shape_of("row"), draws), np.dtype(computing).type)
+        variates = random.random(
+            (*shaped.shape_of("row"), draws if self._draws_all else calls), np.dtype(computing).type
+        )
         if request["uniforms"]:
             variates[...] = np.minimum(
                 request["uniforms"], np.nextafter(*variates.dtype.type([1, 0]))
@@ -63,14 +75,14 @@ class Sampler(Direct):
             if "uniforms" in self.binding.names:
                 own["uniforms"] = _view(variates if self._draws_all else variates[..., call])
             inputs = self.framework.of_inputs(logits_view, request.dtype.name)
-            others, copies = self.framework.of_inputs(own, computing), deepcopy(chain)
-            result = self._result(given | copies | inputs.arrays | others.arrays, inputs)
+            others, lists = self.framework.of_inputs(own, computing), deepcopy(chain)
+            result = self._result(given | lists | inputs.arrays | others.arrays, inputs)
             self._require_shape(shape_of(result), shaped, lifted)
-            results.append(numbers(result).reshape(len(rows), -1))
+            results += list(numbers(result).reshape(copies, count, -1))
             changed |= (
-                inputs.changed() | others.changed() | {n for n in chain if copies[n] != chain[n]}
+                inputs.changed() | others.changed() | {n for n in chain if lists[n] != chain[n]}
             )
-        answers = np.hstack(results)[judged]
+        answers = np.hstack(results)[judged, : request["draws"]]
         if self.run.returns == "logits" and request.gives != "draw":
             answers = of_logits(answers)
         return Noted(answers, " and ".join(sorted(changed)))
@@ -80,9 +92,10 @@ class Sampler(Direct):
         if request["per_row"] or not self.calling.stacked:
             return request.parts(), slice(None)
         # The others have another history, and their peak elsewhere unless a bias might then ban
-        # all. One lies far above.
+        # all. One peak lies far above, with all the mass.
         other = request.array("logits")[:: 1 if request["logit_bias"] else -1]
-        raised = request.dtype.round(np.minimum(other + 1000, request.dtype.largest))
+        raised = other + 1000 * (np.arange(len(other)) == other.argmax())
+        raised = request.dtype.round(np.minimum(raised, request.dtype.largest))
         step = "flat" not in self.calling.history
         history = [(index + step) % request.size for index in request["history"]]
         rows = [request.replace(logits=each, history=history) for each in (other, raised)]
@@ -122,8 +135,8 @@ class Sampler(Direct):
 
     def _number(self, name: str, row: Request) -> Any:
         """Where it is off, a value that means so by every convention."""
-        if row.is_on(name):
-            return row[name]
+        if row.is_on(name):  # float32 must not make a tiny top_p an invalid one
+            return max(row[name], 1e-37) if name == "top_p" else row[name]
         if name == "top_k":
             return default if (default := self.binding.default(name)) in (0, -1) else row.size
         return max(len(row["history"]), 1) if name == "penalty_window" else SETTINGS[name].off

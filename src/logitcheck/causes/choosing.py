@@ -1,26 +1,31 @@
 """Give each failure its cause, where a fault predicts it or the case itself shows it."""
 
+import re
 import tomllib
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS
 from logitcheck.model.ids import CaseId
 from logitcheck.model.operations import OPS, STEPS
+from logitcheck.model.requests import Request
+from logitcheck.verdicts.measures import oddness
+from logitcheck.verdicts.misses import NUMERIC
 from logitcheck.verdicts.results import Failure, PortResult
 
+from .approximations import approximation
 from .evidence import Right, Wrong
 from .fitting import Search
-from .sharing import is_one_factor
-from .simulation import Guess
+from .simulation import Guess, simulated
 
-_THOROUGH = 5  # families of one operation
+_THOROUGH = 5  # families of one operation, or a hundred times as many fuzzed cases
+_DTYPES = ("float32", "float64", "float16", "bfloat16")
 # What a port fails nothing else on is itself the cause.
 _KINDS: dict[str, Callable[[Failure], object]] = {
     "strides-ignored": lambda failure: failure.layout in (*VIEWS, *UPSTREAM_VIEWS),
@@ -43,119 +48,123 @@ def _said(c: Any) -> str:
         return f"{_said(c[0])} after {c[1]}"
     if isinstance(c, tuple):
         return ", ".join(c[-4:] if set(c[-4:]) == set(STEPS) else c)
-    return (
-        f"{c:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
-        if isinstance(c, float)
-        else str(c)
-    )
+    if not isinstance(c, float):
+        return f"{c:,}" if isinstance(c, int) else str(c)
+    return f"{c:,.0f}" if 100 <= c < 1e6 else re.sub(r"e\+?(-?)0?", r"e\1", f"{c:.3g}")
 
 
-def _name(
-    result: PortResult, failures: list[Failure], name: str, guess: Guess | None = None
-) -> None:
-    text = advice(name, guess and guess.c)
-    if guess and guess.longer_than:
-        text = f"on rows longer than {guess.longer_than:,}, {text}"
+def _name(result: PortResult, failures: list[Failure], name: str) -> None:
     for failure in failures:
         failure.cause = name.partition("/")[0]
-        result.explanations.setdefault(failure.cause, text)
+        result.explanations.setdefault(failure.cause, advice(name))
 
 
 @np.errstate(all="ignore")
 def name_causes(result: PortResult) -> None:
-    by_op: dict[str, list[Failure]] = defaultdict(list)
+    parts: dict[tuple[str, str], list[Failure]] = defaultdict(list)
     for failure in result.failures:
         if failure.cause:  # it was read off the reply
-            result.explanations.setdefault(failure.cause, advice(failure.cause))
-        elif failure.kind in ("value", "draws"):
-            by_op[failure.op].append(failure)
-    for op, failures in list(by_op.items()):  # the first few rows stand for the rest
-        reasons = [each.reason for each in failures if each.reason or "it meets" in each.detail]
-        if (
-            len(set(reasons)) == 1
-            and reasons[0]
-            and len(reasons) >= min(len(failures), 2)
-            and result.standard.own_rows
-        ):
-            _name(result, by_op.pop(op), reasons[0])
-    known: list[Guess] = []
+            _name(result, [failure], failure.cause)
+        elif failure.kind in NUMERIC:
+            parts[CaseId.parse(failure.id)[::3]].append(failure)
+    naming = _Naming(result)
     # A whole row says more than one number does, and a result more than its gradient.
-    for op in sorted(by_op, key=lambda op: (op.endswith("_backward"), OPS.index(op))):
-        known += [each for each in _explain(result, op, by_op[op], known) if each not in known]
-    left = [each for failures in by_op.values() for each in failures if not each.cause]
+    for op, dtype in product(sorted(OPS, key=lambda op: op.endswith("_backward")), _DTYPES):
+        if parts[op, dtype]:
+            naming.explain(parts[op, dtype])
+    for failure in (each for each in result.failures if each.cause == "undefined-hidden"):
+        hiding = (g for g in naming.known if _hides(g, failure.request))
+        failure.cause = next((each.fault.cause for each in hiding), failure.cause)
+    for guess, _ in reversed(naming.known.most_common()):  # the best founded words and constant
+        where = f"on rows longer than {guess.longer_than:,}, " if guess.longer_than else ""
+        result.explanations[guess.fault.cause] = where + advice(guess.fault.name, guess.c)
+    left = [each for failures in parts.values() for each in failures if not each.cause]
     for name, is_of_kind in _KINDS.items():
         if len(own := list(filter(is_of_kind, left))) > 0.85 * len(left):
             _name(result, own, name)
-    if not any(each.cause for failures in by_op.values() for each in failures) and (
-        rough := _approximation(result, left)
-    ):
-        _name(result, left, rough)
-
-
-def _passed(result: PortResult, op: str) -> Iterator[Right]:
-    for batch in (entry.batch for entry in result.entries if entry.op == op and entry.batch):
-        if not batch.error:
-            yield from (Right(batch.part([at]), result.standard) for at in range(len(batch.ids)))
-
-
-def _explain(
-    result: PortResult, op: str, failures: list[Failure], known: list[Guess]
-) -> list[Guess]:
-    wrong = [Wrong(each) for each in failures if each.seen]
-    families = {CaseId.parse(e.ids[0]).family for e in result.entries if e.op == op and not e.skip}
-    families |= {CaseId.parse(each.id).family for each in failures}
-    search = Search(
-        wrong,
-        list(_passed(result, op)),
-        is_thorough=len(families) >= _THOROUGH
-        or ("fuzz" in families and result.totals.total() > 500),
+    first = next(
+        (
+            [each for each in part if each.seen]
+            for part in map(parts.__getitem__, product(OPS, _DTYPES))
+            if part
+        ),
+        [],
     )
-    if wrong:
-        search.run(known)
-    # A fault that another operation has shown also claims what it is seen to spoil here.
-    guesses = [*search.guesses, *(each for each in known if each not in search.guesses)]
-    for case in wrong:
-        predictions = [(guess, case.predicted([guess])) for guess in guesses]
-        own = [g for g, p in predictions if case.fits(p)] or [
-            g for g, p in predictions if case.moves(p, 0.25)
-        ]
-        if own:
-            _name(result, [case.failure], own[0].fault.name, own[0])
-    # One that was not examined follows those that were, of its family or of the operation.
-    causes: dict[str, set[str | None]] = defaultdict(set)
-    for case in wrong:
-        causes[CaseId.parse(case.failure.id).family].add(case.failure.cause)
-    for failure in (each for each in failures if not each.seen):
-        agreed = causes[CaseId.parse(failure.id).family] or set().union(*causes.values())
-        failure.cause = next(iter(agreed)) if len(agreed) == 1 else None
-    return list(search.guesses)
+    if first and not naming.known and not any(each.cause for each in first):
+        passed = [case.request for case in _passed(result, first[0])]
+        if rough := approximation(first, passed):
+            _name(result, left, rough)
 
 
-def _approximation(result: PortResult, failures: list[Failure]) -> str | None:
-    """An approximate step has no one answer to predict, but it shows on the plainest rows."""
+def _hides(guess: Guess, request: Request | None) -> bool:
+    """Whether the fault gives a row with no result a plausible one."""
+    return bool(request and np.isfinite(simulated(request, [guess])).all())
 
-    def logits_of(request: Any) -> Floats:
-        return (
-            request.array("logits")
-            if request
-            and 1 < request.size <= 64
-            and len(request.settings) == ("target" in request.settings)
-            else np.full(1, np.inf)
-        )
 
-    plain = [each for each in failures if np.abs(logits_of(each.request)).max() <= 8]
-    if len(plain) < 5 or not all(each.error < 0.07 for each in failures):
-        return None
-    rows = [each for each in failures if each.seen and each.op in ("softmax", "log_softmax")]
-    if rows and sum(map(is_one_factor, rows)) > 0.95 * len(rows):
-        return "approximate-reciprocal" if rows[0].op == "softmax" else "approximate-log"
-    passed = [logits_of(e.batch.request) for e in result.entries if e.batch and e.op == plain[0].op]
-    flat = [
-        sum(np.ptp(z) == 0 for z in each)
-        for each in (passed, [logits_of(f.request) for f in plain])
+def _passed(result: PortResult, like: Failure) -> list[Right]:
+    batches = (entry.batch for entry in result.entries if entry.op == like.op and entry.batch)
+    own = (
+        b for b in batches if b.request.dtype.name == CaseId.parse(like.id).dtype and not b.error
+    )
+    return [
+        Right(b.part([at]) if len(b.ids) > 1 else b, result.standard)
+        for b in own
+        for at in range(len(b.ids))
     ]
-    return (
-        "approximate-exp"
-        if flat[0] >= 3 and not flat[1] and not plain[0].op.endswith("_backward")
-        else None
-    )
+
+
+class _Naming:
+    def __init__(self, result: PortResult) -> None:
+        self._result = result
+        self.known: Counter[Guess] = Counter()  # with how many telling answers each predicts
+        self._in_vain: set[tuple[bool, str]] = set()  # families, of results and of gradients
+
+    def explain(self, failures: list[Failure]) -> None:
+        """Of one operation and dtype."""
+        result, op = self._result, failures[0].op
+        reasons = {each.reason for each in failures if each.reason or "it meets" in each.detail}
+        if result.standard.own_rows and len(reasons) == 1 and (reason := reasons.pop()):
+            _name(result, failures, reason)  # the first few rows stand for the rest
+            return
+        wrong = [Wrong(each) for each in failures if each.seen]
+        failed = {(op.endswith("_backward"), CaseId.parse(each.id).family) for each in failures}
+        families = {
+            CaseId.parse(e.ids[0]).family for e in result.entries if e.op == op and not e.skip
+        }
+        families |= {family for _, family in failed}
+        kinds = result.totals.total() / 100 if families == {"fuzz"} else len(families)
+        search = Search(wrong, _passed(result, failures[0]), is_thorough=kinds >= _THOROUGH)
+        found = search.run(list(self.known), may_search=not failed <= self._in_vain)
+        self.known.update(dict.fromkeys(found, 0))
+        self._attribute(wrong, list(dict.fromkeys([*found, *self.known])))
+        if len(families) > 1:
+            left = (case.failure for case in wrong if not case.failure.is_predicted)
+            self._in_vain |= {(op.endswith("_backward"), CaseId.parse(f.id).family) for f in left}
+        # One that was not examined follows most of those that were, of its family or of them all.
+        causes: dict[str, Counter[str | None]] = defaultdict(Counter)
+        for case in wrong:
+            causes[CaseId.parse(case.failure.id).family][case.failure.cause] += 1
+        every = sum(causes.values(), Counter())
+        for failure in (each for each in failures if not each.seen and every):
+            ((failure.cause, _),) = (causes[CaseId.parse(failure.id).family] or every).most_common(
+                1
+            )
+
+    def _attribute(self, wrong: list[Wrong], guesses: list[Guess]) -> None:
+        """A fault claims the answers that it predicts, and those that it is seen to spoil."""
+        for case in wrong:
+            guess = next((each for each in guesses if case.fits([each])), None)
+            if guess:
+                case.failure.is_predicted = True
+                self.known[guess] += case.telling is not None
+            if guess := guess or next((each for each in guesses if case.moves([each], 0.25)), None):
+                case.failure.cause = guess.fault.cause
+        # Where rounding or overflow decides, only the fault's exact steps would predict an answer.
+        stray = [case.failure for case in wrong if not case.failure.cause]
+        families = {CaseId.parse(c.failure.id).family for c in wrong if c.failure.cause}
+        for failure in stray if len(stray) < len(wrong) / 10 else ():
+            _, family, _, dtype = CaseId.parse(failure.id)
+            is_slight = failure.error < 0.01 and guesses[0].fault.has_range
+            is_odd = oddness(failure.request) >= 2 or dtype.endswith("16")
+            if is_slight or is_odd or (family in families and len(guesses) == 1):
+                failure.cause = guesses[0].fault.cause

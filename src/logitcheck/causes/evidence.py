@@ -1,7 +1,8 @@
 """One operation's cases, and how well some faults predict what the port answered to them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -24,6 +25,7 @@ class Wrong:
         assert failure.seen
         self.failure, self.request, seen = failure, failure.request, failure.seen
         self.got, self.expected, self.within = seen.got, seen.expected, np.nan_to_num(seen.within)
+        self._fits: dict[tuple[Guess, ...], bool] = {}
         self.wrong, self._draws = seen.wrong, self.request["draws"]
         if self._draws:
             self.got = self.got / self._draws
@@ -48,9 +50,18 @@ class Wrong:
         whole, size = simulated(self.request, guesses, self.got), len(self.got)
         return whole[self.failure.row * size :][:size]
 
-    def fits(self, predicted: Floats) -> bool:
-        """Whether the answer is much nearer to this prediction than to the truth."""
-        apart = _apart(self.got, predicted)
+    def fits(self, guesses: Guesses) -> bool:
+        """Whether the answer is much nearer to their prediction than to the truth."""
+        if (key := tuple(guesses)) not in self._fits:
+            self._fits[key] = self._is_near(self.predicted(guesses))
+        return self._fits[key]
+
+    def _is_near(self, predicted: Floats) -> bool:
+        # Code differs in whether an overflow ends as NaN or as an infinity, so those are alike.
+        is_blown = ~(np.isfinite(self.got) | np.isfinite(predicted)) & (self.got != -predicted)
+        apart = _apart(
+            self.got, np.where(is_blown & np.isfinite(self.expected), self.got, predicted)
+        )
         if self._draws:
             return bool(self.wrong.any() and (apart <= self._chance(predicted)).all())
         if not apart[self._at] < self.error[self._at] / 2:
@@ -64,9 +75,9 @@ class Wrong:
         """Whether the answer is further from their prediction than rounding could take it."""
         return bool((_apart(self.got, self.predicted(guesses)) > 2 * self.within).any())
 
-    def moves(self, predicted: Floats, times: float) -> bool:
+    def moves(self, guesses: Guesses, times: float) -> bool:
         """Whether the prediction is off too, by so many bounds."""
-        return bool((_apart(predicted, self.expected) > times * self.within).any())
+        return bool((_apart(self.predicted(guesses), self.expected) > times * self.within).any())
 
     def fitted(self, guess: Guess, others: Guesses) -> Guess | None:
         """With the most harmless constant that takes the worst element as far as it went."""
@@ -78,7 +89,7 @@ class Wrong:
             return not np.isfinite(value) or (np.isfinite(got) and (value - got) * way >= 0)
 
         harmless, harmful = np.log(guess.fault.constants)
-        if not reaches(harmful):
+        if not reaches(harmful) or reaches(harmless):
             return None
         while abs(harmful - harmless) > 2e-4:
             middle = (harmless + harmful) / 2
@@ -115,26 +126,26 @@ class Right:
 
 
 def _apart(first: Floats, second: Floats) -> Floats:
-    """Code differs in whether an overflow ends as NaN or as an infinity, so those are alike."""
-    apart = np.abs(first - second)
-    if not np.isfinite(apart).all():
-        is_alike = ~(np.isfinite(first) | np.isfinite(second)) & (first != -second)
-        apart = np.where(
-            is_alike & (np.isnan(first) | (first == second)),
-            0,
-            np.nan_to_num(apart, nan=np.inf, posinf=np.inf),
-        )
+    apart: Floats = np.abs(first - second)
+    if np.isnan(apart).any():
+        is_same = (first == second) | (np.isnan(first) & np.isnan(second))
+        apart[np.isnan(apart)] = np.inf
+        apart[is_same] = 0
     return apart
 
 
-def spread(cases: Sequence[Wrong] | Sequence[Right], count: int, logits: int) -> Iterator[int]:
-    """The places of about so many cases from all over, with about so many logits between them."""
-    by_size = sorted(range(len(cases)), key=lambda at: cases[at].request.size)
-    short = sorted(at for at in by_size if cases[at].request.size * count <= logits)
-    yield from short[:: -(-len(short) // count) or 1]
-    long = by_size[len(short) :]
-    for number, at in enumerate(long[:: -(-len(long) // count) or 1]):
-        logits -= cases[at].request.size
-        if logits < 0 and number + len(short) >= 2:
-            return
-        yield at
+Case = TypeVar("Case", Wrong, Right)
+
+
+def spread(cases: Sequence[Case], count: int, logits: int) -> list[Case]:
+    """About so many cases from all over, with about so many logits between them."""
+    short = [case for case in cases if case.request.size * count <= logits]
+    long = sorted(
+        (c for c in cases if c.request.size * count > logits), key=lambda c: c.request.size
+    )
+    chosen = short[:: len(short) // count + 1]
+    for case in long[:: len(long) // count + 1]:
+        logits -= case.request.size
+        if logits > 0 or not chosen:
+            chosen.append(case)
+    return chosen

@@ -1,34 +1,28 @@
-"""Find the faults that predict one operation's answers, both the wrong and the right."""
+"""Find the faults that predict the answers of one operation and dtype, the wrong and the right."""
 
 import math
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
-
-from logitcheck.model.requests import Request
 
 from .evidence import Guesses, Right, Wrong, spread
 from .forward import FORWARD
 from .sampling import SAMPLING
-from .simulation import Between, Fault, Guess
+from .simulation import Between, Guess
 from .training import TRAINING
 
 _NEARLY_ALL = 0.85
 _TELLING = 4  # distinct values that are too many to be predicted by chance
-_SHORTLIST, _MOST_FAULTS = 14, 3
+_SHORTLIST, _MOST_FAULTS = 12, 3
 _CATALOGUE = (*SAMPLING, *FORWARD, *TRAINING)
 
 
 class Fit(NamedTuple):
     guess: Guess
-    gained: frozenset[int]  # the places of the wrong answers that it adds to those explained
+    gained: frozenset[Wrong]  # the answers that it adds to those explained
 
-
-def _faults(request: Request) -> Sequence[Fault]:
-    if request.operation.filters:
-        return (*SAMPLING, *FORWARD)
-    is_training = request.operation.forward or "reduction" in request.operation.takes
-    return (*FORWARD, *TRAINING) if is_training else FORWARD
+    @property
+    def telling(self) -> int:
+        return len({case.telling for case in self.gained} - {None})
 
 
 class Search:
@@ -37,149 +31,140 @@ class Search:
 
     def __init__(self, wrong: list[Wrong], right: list[Right], *, is_thorough: bool) -> None:
         self._wrong, self._right, self._is_thorough = wrong, right, is_thorough
-        self._sample = set(spread(wrong, 80, 400_000))
-        self.found: list[Fit] = []
-        self._fits = cache(lambda at, guesses: wrong[at].fits(wrong[at].predicted(guesses)))
+        self._found: list[Guess] = []
+        self._refuted = 0.0  # the largest share explained by a fault that right answers rule out
 
-    @property
-    def guesses(self) -> tuple[Guess, ...]:
-        return tuple(each.guess for each in self.found)
-
-    def _explained(self, more: Guesses, among: Sequence[int] | set[int]) -> frozenset[int]:
-        return frozenset(at for at in among if self._fits(at, (*self.guesses, *more)))
-
-    def run(self, known: Guesses) -> None:
-        """`known` were found in the port's other operations, and are tried first."""
-        refuted = 0  # the most that a fault explained although right answers rule it out
-        while len(self.found) < _MOST_FAULTS:
-            done = self._explained((), self._sample) if self.found else frozenset()
-            left = sorted(self._sample - done)
-            if self.found:  # what is off by little more than its bound may be rounding
-                left = [at for at in left if self._wrong[at].misses(self.guesses)]
-            fits = [
-                Fit(each, self._explained([each], left))
-                for each in known
-                if each not in self.guesses
-            ]
-            best = next(
-                filter(None, (self._holds(f) for f in fits if len(f.gained) * 4 > len(left))), None
-            )
-            for fit in self._ranked(left) if left and not best else ():
-                if best and (self._is_thorough or len(fit.gained) < len(best.gained)):
-                    break
-                if not (held := self._holds(fit)):
-                    refuted = max(refuted, len(done) + len(fit.gained))
-                elif best and _cause(held) != _cause(best):
-                    return self._withdraw(refuted)  # no case that was run tells them apart
-                best = best or held
-            if not best or len(best.gained) < 1 + bool(self.found or _is_fitted(best.guess)):
+    def run(self, known: Guesses, *, may_search: bool) -> list[Guess]:
+        """`known` were found in the port's other cases, and are tried first."""
+        fits: list[Fit] = []
+        left = wrong = self._wrong
+        while left and len(fits) < _MOST_FAULTS:
+            sample = spread(left, 60, 300_000)
+            fit = self._best([self._improved(each, sample) for each in known], len(sample) / 4)
+            if not fit and may_search:
+                fit = self._best(self._ranked(sample), 1 + bool(fits), len(sample) * (not fits))
+            if not fit:
                 break
-            self.found.append(best)
-        return self._withdraw(refuted)
-
-    def _withdraw(self, refuted: int) -> None:
-        """Drop each fault that may be only a likeness of the true one."""
-        wrong, done = self._wrong, self._explained((), self._sample)
-        clear = [at for at in self._sample if at in done or wrong[at].misses(self.guesses)]
-        is_whole = len(done) >= _NEARLY_ALL * len(clear)
+            fits.append(fit)
+            self._found.append(fit.guess)
+            # What is off by little more than its bound may be rounding.
+            left = [c for c in wrong if not c.fits(self._found) and c.misses(self._found)]
+        done = {case for case in wrong if fits and case.fits(self._found)}
+        share = len(done) / (len(done) + len(left) or 1)
 
         def stands(fit: Fit) -> bool:
-            claimed = {at for at in clear if wrong[at].moves(wrong[at].predicted([fit.guess]), 2)}
-            telling = len({wrong[at].telling for at in fit.gained} - {None})
-            precision = len(claimed & done) / (len(claimed) or 1)
-            if is_whole and (self._is_thorough or telling > _is_fitted(fit.guess)):
+            """Whether it cannot be a mere likeness of the true fault."""
+            if fit.guess._replace(c=None) in (each._replace(c=None) for each in known):
                 return True
-            return telling >= _TELLING and precision >= (
-                0.5 if telling >= 3 * _TELLING else _NEARLY_ALL
-            )
+            if share >= _NEARLY_ALL and (self._is_thorough or fit.telling > _is_fitted(fit.guess)):
+                return True
+            claimed = {case for case in (*done, *left) if case.moves([fit.guess], 2)}
+            least = 0.5 if fit.telling >= 3 * _TELLING else _NEARLY_ALL
+            return fit.telling >= _TELLING and len(claimed & done) >= least * len(claimed)
 
-        is_outdone = len(done) < _NEARLY_ALL * refuted
-        self.found = [] if is_outdone else list(filter(stands, self.found))
+        is_outdone = share < _NEARLY_ALL * self._refuted
+        return [fit.guess for fit in fits if stands(fit) and not is_outdone]
 
-    def _ranked(self, left: list[int]) -> list[Fit]:
-        """The best candidates, by how much of what is left they explain."""
-        cases = [self._wrong[at] for at in left]
-        probes = [left[at] for at in spread(cases, 10, 30_000)]
-        scored = [(len(self._explained([each], probes)), each) for each in self._candidates(probes)]
-        scored.sort(key=lambda each: -each[0])
-        cut = max(scored[:_SHORTLIST][-1][0], scored[0][0] / 3, 1) if scored else 0
-        best: dict[tuple[int, str], Guess] = {}
-        for score, guess in scored:
-            if score >= cut:  # one constant for each that is fitted, since it is then improved
-                best.setdefault(
-                    (id(guess.fault), guess.least if _is_fitted(guess) else repr(guess)), guess
-                )
-        fits = [self._improved(guess, left) for guess in best.values()]
-        return sorted(fits, key=lambda fit: (-len(fit.gained), _CATALOGUE.index(fit.guess.fault)))
+    def _best(self, fits: list[Fit], fewest: float, among: int = 0) -> Fit | None:
+        """Of those that hold and explain about the most, the simplest."""
+        held: list[Fit] = []
+        for fit in sorted(fits, key=lambda fit: -len(fit.gained)):
+            if len(fit.gained) < max([fewest, *(0.93 * len(each.gained) for each in held)]):
+                break
+            is_simpler = not held or _simplicity(fit) < min(map(_simplicity, held))
+            if (self._is_thorough and not is_simpler) or len(fit.gained) <= _is_fitted(fit.guess):
+                continue
+            if each := self._holds(fit):
+                held.append(each)
+            elif among:
+                self._refuted = max(self._refuted, len(fit.gained) / among)
+        if not self._is_thorough and len({each.guess.fault.cause for each in held}) > 1:
+            return None  # no case that was run tells them apart
+        return min(held, key=_simplicity, default=None)
 
-    def _candidates(self, probes: list[int]) -> Iterator[Guess]:
-        cases = [self._wrong[at] for at in probes]
-        least = min(case.request.dtype.bits for case in cases)
-        types = ["bfloat16", *["float32"] * (least < 24), *["float64"] * (least < 53)]
-        cases.sort(key=lambda case: case.telling is None)
-        for fault in _faults(cases[0].request):
+    def _fit(self, guess: Guess, cases: Iterable[Wrong]) -> Fit:
+        return Fit(guess, frozenset(case for case in cases if case.fits([*self._found, guess])))
+
+    def _ranked(self, sample: Sequence[Wrong]) -> list[Fit]:
+        """Every fault is tried on a few answers, and the best of them on the rest."""
+        probes = spread(sample, 8, 20_000)
+        fits = [self._fit(each, probes) for each in self._candidates(probes)]
+        fits.sort(key=lambda fit: -len(fit.gained))
+        cut = max(len(fits[:_SHORTLIST][-1].gained), len(fits[0].gained) / 3, 1)
+        best: dict[Guess, Guess] = {}
+        for guess in (fit.guess for fit in fits if len(fit.gained) >= cut):
+            best.setdefault(guess._replace(c=None) if _is_fitted(guess) else guess, guess)
+        return [self._improved(guess, sample) for guess in best.values()]
+
+    def _candidates(self, probes: Sequence[Wrong]) -> Iterator[Guess]:
+        request = probes[0].request
+        faults = (*SAMPLING, *FORWARD) if request.operation.filters else FORWARD
+        if request.operation.forward or "reduction" in request.operation.takes:
+            faults = (*FORWARD, *TRAINING)
+        types = ["bfloat16", "float32", "float64"]
+        del types[1 : 1 + (request.dtype.bits >= 24) + (request.dtype.bits > 24)]
+        short = [case for case in probes if case.request.size < 20_000]  # a fit takes 20 runs
+        to_fit = sorted(short, key=lambda case: case.telling is None)[:4:2] or probes[:1]
+        for fault in faults:
             for guess in (
                 Guess(fault, None, each) for each in types[: 3 if fault.has_range else 1]
             ):
                 if _is_fitted(guess):
-                    yield from filter(None, (c.fitted(guess, self.guesses) for c in cases[:6:2]))
+                    yield from filter(None, (case.fitted(guess, self._found) for case in to_fit))
                 else:
                     yield from (guess._replace(c=each) for each in fault.constants)
 
-    def _improved(self, guess: Guess, left: list[int]) -> Fit:
+    def _improved(self, guess: Guess, sample: Sequence[Wrong]) -> Fit:
         """A threshold fitted to one case is only a limit, so fit it again to those it misses."""
-        fit = Fit(guess, self._explained([guess], left))
+        fit = self._fit(guess, sample)
         for _ in range(5 * _is_fitted(guess)):
-            missed = [
-                at for at in left if at not in fit.gained and self._wrong[at].request.size < 5000
-            ]
-            others = (
-                self._wrong[at].fitted(guess, self.guesses)
-                for at in missed[:: len(missed) // 3 + 1]
+            missed = spread([case for case in sample if case not in fit.gained], 3, 10_000)
+            others = filter(None, (case.fitted(guess, self._found) for case in missed))
+            best = max(
+                [fit, *(self._fit(each, sample) for each in others)], key=lambda f: len(f.gained)
             )
-            better = [Fit(each, self._explained([each], left)) for each in others if each]
-            if len((best := max([fit, *better], key=lambda each: len(each.gained))).gained) == len(
-                fit.gained
-            ):
+            if best is fit:
                 break
             fit = best
-        for c in _round_numbers(fit.guess.c) if _is_fitted(guess) else ():
-            if (gained := self._explained([guess._replace(c=c)], left)) >= fit.gained:
-                return Fit(guess._replace(c=c), gained)
-        return fit
+        rounder = _round_numbers(fit.guess.c) if _is_fitted(guess) else []
+        again = (self._fit(guess._replace(c=c), sample) for c in rounder)
+        return next((each for each in again if each.gained >= fit.gained), fit)
 
     def _holds(self, fit: Fit) -> Fit | None:
         """It may hold for long rows alone, which often take a path of their own."""
-        requests = [self._wrong[at].request for at in fit.gained]
-        dtypes, shortest = {each.dtype for each in requests}, min(r.row_length for r in requests)
-        right = [each for each in self._right if each.request.dtype in dtypes]
-        right = [right[at] for at in spread(right, 500, 600_000)]
-        right.sort(key=lambda each: each.request.row_length < shortest)
-        spare = len(fit.gained) // 25
-        for case in right:
-            if case.refutes([*self.guesses, fit.guess]) and not (
-                self.found and case.refutes(self.guesses)
-            ):
-                if (spare := spare - 1) >= 0:
-                    continue
-                if case.request.row_length >= shortest or shortest < 32:
+        shortest, spare = min(case.request.row_length for case in fit.gained), len(fit.gained) // 20
+        right = spread(self._right, 300, 300_000)
+        for case in sorted(right, key=lambda case: case.request.row_length < shortest):
+            if case.refutes([*self._found, fit.guess]) and not case.refutes(self._found):
+                spare -= 1
+            if spare < 0:
+                if case.request.row_length >= shortest or shortest < 32 or fit.telling < 2:
                     return None
-                passed = max(
-                    c.request.row_length for c in self._right if c.request.row_length < shortest
-                )
-                return Fit(fit.guess._replace(longer_than=passed), fit.gained)
+                lengths = [
+                    each.request.row_length for each in self._wrong if each.fits([fit.guess])
+                ]
+                below = [
+                    n
+                    for c in self._right
+                    if (n := c.request.row_length) < min(lengths, default=shortest)
+                ]
+                return Fit(fit.guess._replace(longer_than=max(below, default=0)), fit.gained)
         return fit
-
-
-def _cause(fit: Fit) -> str:
-    return fit.guess.fault.name.partition("/")[0]
 
 
 def _is_fitted(guess: Guess) -> bool:
     return isinstance(guess.fault.constants, Between)
 
 
+def _simplicity(fit: Fit) -> tuple[int, ...]:
+    guess = fit.guess
+    digits = len(f"{guess.c:.2e}".partition("e")[0].rstrip("0")) if _is_fitted(guess) else 0
+    place = _CATALOGUE.index(guess.fault)
+    return bool(guess.longer_than), _is_fitted(guess), -len(fit.gained), digits, place
+
+
 def _round_numbers(c: float) -> list[float]:
     """Those near it that someone would have written, the likeliest first."""
-    near = [float(f"{c:.0e}"), 2.0 ** round(math.log2(c)), float(f"{c:.1e}"), float(f"{c:.2e}")]
+    near = [float(f"{c:.0e}"), float(f"{c:.1e}"), 2.0 ** round(math.log2(c)), float(f"{c:.2e}")]
+    near += [float(math.ceil(c))]
     return [each for each in near if abs(each - c) < 0.05 * c]

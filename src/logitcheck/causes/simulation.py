@@ -1,6 +1,7 @@
 """The textbook algorithm in float64, in named steps that a fault can replace."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,8 @@ class Between(NamedTuple):
     harmful: float
 
 
-class Fault(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fault:
     """`change` takes the step's value, the simulation so far, and the constant."""
 
     name: str  # of its advice; what is before a slash names the cause
@@ -28,6 +30,10 @@ class Fault(NamedTuple):
     change: Callable[[Any, Any, Any], Any]
     constants: Between | Sequence[Any] = (None,)
     has_range: bool = False  # whether it matters which type the code computes in
+
+    @property
+    def cause(self) -> str:
+        return self.name.partition("/")[0]
 
 
 class Guess(NamedTuple):
@@ -75,22 +81,20 @@ class Simulation:
 
     def softmax(self, z: Floats, t: float) -> Any:
         at = self.at
-        z, t = at("z", z), at("t", t)
+        z, t = at("z", z), at("t", np.float64(t))
         peak = at("peak", z.max(axis=1, keepdims=True))
         gaps = at("gaps", gaps_of(z, at("shift", np.where(peak == -np.inf, 0, peak)), t))
         weights = at("weights", self.ranged(np.exp(gaps)))
         total = at("total", plain := row_sum(at("terms", weights)))
-        is_top = self.terms == 1
-        rest = row_sum(np.where(is_top, 0, self.terms)) + (row_sum(is_top) - 1)
-        logs = np.where((total == plain) & (plain >= 1), np.log1p(rest), np.log(total))
-        at(
-            "log_total",
-            np.where(self._has_range and total > max(self.working.largest, 3.4e38), np.inf, logs),
-        )
-        self.total = np.where(self.log_total == np.inf, np.inf, total)
-        at("p", self.ranged(weights / self.total))
-        at("logp", gaps - self.log_total)
-        at("logsumexp", self.shift / t + self.log_total)
+        if self._has_range and self.working.name != "float64":  # a total has float32's range
+            self.total = total = np.where(total > DTYPES["float32"].largest, np.inf, total)
+        at("p", self.ranged(weights / total))
+        if self.r.op not in ("softmax", "softmax_backward", "filter", "sample"):
+            rest = row_sum(self.terms * (self.terms != 1)) + (row_sum(self.terms == 1) - 1)
+            is_plain = (total == plain) & (plain >= 1)
+            at("log_total", np.where(is_plain, np.log1p(rest), np.log(total)))
+            at("logp", gaps - self.log_total)
+            at("logsumexp", self.shift / t + self.log_total)
         return self.p
 
     def rows(self) -> Any:
@@ -146,7 +150,7 @@ class Simulation:
         elif op == "log_softmax":
             pulled = g - p * inner(g)
         elif op == "entropy":
-            pulled = at("products", times(p, -self.logp - inner(times(p, -self.logp)))) * g
+            pulled = times(p, -self.logp - inner(at("products", times(p, -self.logp)))) * g
         elif op == "logsumexp":
             pulled = p * g
         else:
@@ -173,9 +177,11 @@ class Simulation:
         )
         counts = at("counts", np.bincount(recent, minlength=self.n))
         z, t = r.array("logits"), r["temperature"] or 1.0
+        self.adjusted = z  # what the first filter gets
         self.seen = 1.0  # the temperature that a step sees
         for step in order:
             self.before, self.value = z, r[step]
+            self.adjusted = self.adjusted if hasattr(self, "keeps") else z
             if step == "temperature":
                 self.seen = t
             elif step in CUTS and step in r.settings and not r.is_greedy:
@@ -192,7 +198,7 @@ class Simulation:
                     * self.value
                     * self.seen
                 )
-        self.before = z
+        self.before, self.adjusted = z, self.adjusted if hasattr(self, "keeps") else z
         if r.is_greedy:
             z = at("greedy", np.where(self._ranks(z, preferred) == 0, z, -np.inf))
         self.final = z

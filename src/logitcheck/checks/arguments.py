@@ -34,7 +34,7 @@ def with_settings(like: Request, table: Table, settings: dict[str, Any]) -> Requ
             {name: _listed(value) for name, value in settings.items()}, table.row_count
         )
         if isinstance(order := settings.get("order"), str):
-            settings["order"] = ENGINE_ORDERS.get(order, order.split(","))
+            settings["order"] = ENGINE_ORDERS.get(order.lower(), order.split(","))
     request = like
     for name in (name for name in settings if SETTINGS[name].per == "call"):
         try:

@@ -18,7 +18,7 @@ from logitcheck.model.ids import RowIds
 from logitcheck.model.operations import MARKS, OPERATIONS
 from logitcheck.model.precision import DTYPES, GRADES, Grade, Standard, dtype_name
 from logitcheck.model.requests import Request
-from logitcheck.truth.errors import UNDEFINED, invalid_settings
+from logitcheck.truth.errors import UNDEFINED
 from logitcheck.truth.oracle import expect
 from logitcheck.truth.reductions import is_mean_of_nothing, unreduced
 from logitcheck.truth.screen import screen_total
@@ -150,8 +150,6 @@ def _batches(whole: Request, table: Table, standard: Standard) -> Iterator[tuple
                 hint = ". Each probability must be from 0 to 1"
             elif batch.error == "invalid_target" and batch.request["target"] == -100:
                 hint = ". To ignore its target, give ignore_index=-100"
-            elif batch.error == "invalid_filter":
-                hint = f". Check {', '.join(invalid_settings(batch.request)) or 'the bias'}"
             raise ValueError(
                 f"row {row} is invalid input ({batch.error}), so no result conforms{hint}"
             )

@@ -17,6 +17,12 @@ from .needs import without
 from .recording import Recorder
 from .sending import Sender, Watching
 
+_HINTS = {
+    "strict only": ". Give --grade strict",
+    "plainly wrong": ". Try a higher grade",
+    "input has no": ". Give a --dtype that it takes",
+}
+
 
 class Checker:
     """`longest` is the most logits in any row that the port may be sent."""
@@ -119,6 +125,7 @@ class Checker:
                 count, reasons = sum(len(e.ids) for e in left), dict.fromkeys(e.skip for e in left)
                 has_labels = left[0].clauses[0] == "ERR-5" and self._run.ignore_index is None
                 hint = ". For targets such as -100, give --ignore-index" if has_labels else ""
+                hint += "".join(more for part, more in _HINTS.items() if part in left[0].skip)
                 result.obstacles.append(
                     f"{count:,} of the cases from these logits were not judged, the first being "
                     f"{left[0].ids[0]}: {'; '.join(reasons)}{hint}"
@@ -143,6 +150,7 @@ def conclude(
     elif not result.obstacles:
         skips = [reason for reason, _ in result.skips.most_common()]
         reasons = ", ".join(sorted(skips, key=lambda reason: reason.split()[0] in OPS)[:4])
-        result.obstacles.append(f"no case was run: {reasons or 'the selectors match none'}")
+        hint = _HINTS["strict only"] if skips == ["strict only"] else ""
+        result.obstacles.append(f"no case was run: {reasons or 'the selectors match none'}{hint}")
     known.apply(listed, result, unselected)
     return result

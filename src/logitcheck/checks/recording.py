@@ -18,8 +18,9 @@ from .needs import needs_of
 
 VAGUE = "the {} bound would accept a plainly wrong answer"
 _SHOWN = 12  # of a user's rows that fail in one operation and dtype, those whose inputs are shown
-# Causes are tried on so many rows of each operation and outcome, and on so many logits of long ones.
-_ROWS, _LONG, _LOGITS = 3000, 300, 1_500_000
+# For each operation, dtype and outcome, causes get so many short rows,
+# and long ones with so many logits in all.
+_ROWS, _LONG, _LOGITS = 500, 300, 500_000
 
 
 class Recorder:
@@ -77,7 +78,7 @@ class Recorder:
             return batch
         first = [at for at in range(min(len(batch.ids), 8)) if at not in verdicts.misses]
         size = batch.request.row_length * len(first)
-        if not (first and self._has_room(size, batch.request.op, "passed")):
+        if not (first and self._has_room(size, batch.request.op, batch.request.dtype, "passed")):
             return None
         return batch.part(first) if batch.request.shape else batch
 
@@ -97,7 +98,7 @@ class Recorder:
             failure.error, failure.off = how_far(miss.comparison, batch.request)
         group = CaseId.parse(case_id).group
         self._kept[group] += 1
-        is_examined = miss.comparison and self._has_room(size, op, "failed")
+        is_examined = miss.comparison and self._has_room(size, op, batch.request.dtype, "failed")
         if is_examined or isinstance(batch, Stored) or self._kept[group] <= _SHOWN:
             failure.request = request = batch.request_at(index)
             failure.inputs = inputs(request) + _how(failure.layout)

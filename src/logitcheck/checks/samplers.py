@@ -1,5 +1,6 @@
 """Find how a filter or a sampler takes its history, its variates and its rows."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -20,8 +21,11 @@ def forms(trial: Trial) -> list[tuple[str, str]]:
     return list(product(histories or [trial.history], variates))
 
 
-def _with_each(trial: Trial, rank: int = 0) -> list[Outcome]:
-    """With no setting, and with each by itself, in the form that gets most of them right."""
+def _with_each(trial: Trial, rank: int = 0, alone: Sequence[Outcome] = ()) -> list[Outcome]:
+    """With no setting, and with each by itself, in the form that gets most of them right.
+
+    A faulty function is wrong in every form, but in its own it is wrong as it was `alone`.
+    """
     own = [{n: on} for n, on in (_CUTS | ADJUSTED).items() if n in trial.signature.parameters]
     tried = {}
     for form in forms(trial):
@@ -30,8 +34,13 @@ def _with_each(trial: Trial, rank: int = 0) -> list[Outcome]:
         if all(each.kind == "right" for each in tried[form]):
             break
 
-    def merit(form: tuple[str, str]) -> tuple[int, int]:
-        return sum(e.answered for e in tried[form]), sum(e.kind == "right" for e in tried[form])
+    def merit(form: tuple[str, str]) -> tuple[int, ...]:
+        same = sum(one[:2] == two[:2] for one, two in zip(alone, tried[form], strict=False))
+        return (
+            sum(e.answered for e in tried[form]),
+            sum(e.kind == "right" for e in tried[form]),
+            same,
+        )
 
     trial.history, trial.uniforms = best = max(tried, key=merit)
     return tried[best]
@@ -48,7 +57,7 @@ def find_stacking(trial: Trial) -> None:
     if trial.run.rank == 1 or trial.stacked:
         return
     trial.stacked = True
-    together = _with_each(trial, 2)
+    together = _with_each(trial, 2, alone)
     worse = [
         two for one, two in zip(alone, together, strict=True) if one.kind == "right" != two.kind
     ]

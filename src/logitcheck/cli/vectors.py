@@ -117,6 +117,8 @@ def add(file: Path, logits: tuple[str, ...], note: str, **settings: Any) -> None
         settings[each] = (settings[each] and options.numbers([settings[each]])) or None
     for each, read in (("logit_bias", chain.read_bias), ("history", chain.read_history)):
         settings[each] = settings[each] and read(settings[each])
+    if row is not None and (lines := settings["history"]) and isinstance(lines[0], list):
+        settings["history"] = lines[row : row + 1]
     given = chain.by_row({name: value for name, value in settings.items() if value is not None}, 1)
     settings = given | given.pop("per_row", [{}])[0]
     case = building.user_case(one_row(logits, row, key, columns), settings, name, note)

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from logitcheck import reference
 from logitcheck.host.errors import CannotCheck
 from logitcheck.model.arrays import Floats, Indexes
 from logitcheck.model.cases import Batch
 from logitcheck.model.ids import CaseId, RowIds
-from logitcheck.model.operations import OPERATIONS, SETTINGS
+from logitcheck.model.operations import OPERATIONS, PER_ROW, SETTINGS
 from logitcheck.model.precision import DTYPES, Dtype
 from logitcheck.model.requests import Request, Shares
 from logitcheck.truth.cases import by_kind
@@ -95,7 +96,20 @@ def batches(
                 request = Request(
                     op, dtype, rows[index, None], (1, rows.shape[1]), axis=-1, **chain
                 )
-                yield from by_kind(ids.part([index]), request, NOTE)
+                for each in by_kind(ids.part([index]), request, NOTE):
+                    yield _with_valid_settings(*each)
+
+
+def _with_valid_settings(ids: RowIds, batch: Batch) -> tuple[RowIds, Batch]:
+    """Nobody means an invalid setting as a case. The reference can say what is wrong with it."""
+    if batch.error == "invalid_filter":
+        given = batch.request.settings
+        chain = {name: given[name] for name in (*PER_ROW, "order", "masked") if name in given}
+        try:
+            reference.filter(batch.request.array("logits"), **chain)
+        except reference.InvalidFilter as error:
+            raise CannotCheck(f"row {ids.numbers[0]}: {error}") from None
+    return ids, batch
 
 
 def _completed(request: Request, start: int) -> Request:

@@ -4,20 +4,21 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from itertools import product
 from operator import itemgetter
-
-import numpy as np
 
 from logitcheck.model.clauses import titles
 from logitcheck.model.ids import CaseId
 from logitcheck.model.operations import OPERATIONS, OPS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.reports.text import printable, printable_lines
+from logitcheck.verdicts.measures import oddness
+from logitcheck.verdicts.misses import NUMERIC
 from logitcheck.verdicts.results import STATUSES, Failure, PortResult, Status
 
-_NUMERIC = ("value", "draws")
+from .sharing import shared
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,6 @@ class Group:
     @cached_property
     def extent(self) -> str:
         """How many fail and how badly, and with no cause, what they share."""
-        from logitcheck.causes.sharing import shared
-
         count, said = len(self.failures), [_how_badly(self.failures)]
         said += (
             [] if self.cause else [f"only {each}" for each in shared(self.result, self.failures)]
@@ -47,39 +46,40 @@ class Group:
 
 
 def _how_badly(failures: list[Failure]) -> str:
-    if failures[0].kind not in _NUMERIC:
+    if not (failures := [each for each in failures if each.kind in ("value", "draws")]):
         return ""
     off, share = (max(getattr(each, name) for each in failures) for name in ("off", "error"))
     if off == math.inf:
         return f"{sum(each.off == math.inf for each in failures):,} by a NaN or an infinity"
     return (
-        f"never off by more than {off:.2g}"
+        f"never off by more than {_up(off)}"
         if off < 10 or share > 1
-        else f"never off by more than {share:.2g} of the result"
+        else f"never off by more than {_up(share)} of the result"
     )
+
+
+def _up(value: float) -> str:
+    return f"{float(Context(2, ROUND_CEILING).create_decimal(repr(value))):.2g}"
 
 
 def _severity(failure: Failure) -> int:
     """Powers of ten of its error, less some for an input that real use seldom gives."""
-    oddness = 0.0
-    if (request := failure.request) and request.size:
-        logits = np.abs(request.array("logits") if request.size <= 5000 else np.zeros(1))
-        t = request["temperature"] if 0 < request["temperature"] < math.inf else 1
-        size = max(logits[logits < np.inf].max(initial=0) / 30, t / 4, 0.25 / t, 1)
-        oddness = (
-            min(math.log10(size), 4)
-            + (request.size > 5000)
-            + (failure.kind in ("error", "undefined"))
-        )
-    return round(math.log10(min(max(failure.error, 1e-20), 10)) - oddness)
+    is_valid = failure.kind not in ("error", "undefined", "spread")
+    size = math.log10(min(max(failure.error, 1e-20), 10))
+    return round(size - (oddness(failure.request) if is_valid else 3))
 
 
 def groups(result: PortResult) -> list[Group]:
     """The worst first. Wrong values with no cause are taken for one fault."""
     members = defaultdict(list)
     for failure in (each for each in result.failures if not each.known):
-        kind = OPERATIONS[failure.op].filters if failure.kind in _NUMERIC else failure.clauses[0]
-        rank = not failure.inputs, -_severity(failure), failure.size, len(failure.inputs)
+        kind = OPERATIONS[failure.op].filters if failure.kind in NUMERIC else failure.clauses[0]
+        rank = (
+            (not failure.is_predicted, not failure.inputs),
+            -_severity(failure),
+            failure.size,
+            len(failure.inputs),
+        )
         members[failure.cause, None if failure.cause else kind].append((rank, failure))
     ranked = [sorted(each, key=itemgetter(0)) for each in members.values()]
     ranked.sort(key=lambda each: (each[0][0][1], -len(each)))

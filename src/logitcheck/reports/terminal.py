@@ -72,7 +72,7 @@ def _table(result: PortResult) -> list[str]:
 
 
 def _accuracy(result: PortResult) -> list[str]:
-    """The table if it is short and nothing else needs the room. The other reports always have it."""
+    """The table if it is short and no failure needs the room. The other reports always have it."""
     if not result.worst:
         return []
     if len(result.worst) <= _ACCURACY_ROWS and not result.exit_status:
@@ -108,7 +108,7 @@ def findings(result: PortResult) -> list[str]:
                 f"{_INDENT}no cause is named: no one fault that we know predicts these answers"
             )
         lines += [*_wrapped(group.extent), f"{_INDENT}replay: {printable(result.replay(first.id))}"]
-    rest_of = "more, listed by --json and --html."
+    rest_of = "more, listed by --json."
     if hidden := sum(len(group.failures) for group in found[_GROUPS:]):
         lines += ["", f"{_INDENT}and {hidden:,} {rest_of}"]
     for heading, notes in (("FAIL", result.problems), ("UNCHECKED", result.reasons_unchecked())):

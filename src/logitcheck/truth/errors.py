@@ -38,11 +38,6 @@ def faults(request: Request) -> Iterator[tuple[str, Any]]:
             yield setting.error, invalid & ~request.ignored if name == "target" else invalid
 
 
-def invalid_settings(row: Request) -> list[str]:
-    given = row.settings.keys() - row.arrays.keys() - ({"temperature"} if row.is_greedy else set())
-    return sorted(name for name in given if not SETTINGS[name].valid(row[name], row.row_length))
-
-
 def error_of(request: Request) -> str | None:
     if request.size == 0:
         return "empty_logits"
@@ -57,9 +52,10 @@ def undefined_rows(request: Request) -> Flags:
     """Of valid rows, with no reduction on."""
     found = ~request.ignored & bool(request.shares and not request.shares.loss)
     if is_adjusted(request):
-        rows = [prepared(row).array("logits") for row in request.parts()]
-        largest = max(np.abs(z[z > -np.inf].max()) for z in rows)
-        found = found | (largest > request.dtype.largest / 2)
+        rows = [prepared(row) for row in request.parts() if is_adjusted(row)]
+        largest = max(abs(row.array("logits").max()) for row in rows)
+        is_blurred = any(np.isinf(row["blur"]).any() for row in rows)
+        found = found | (largest > request.dtype.largest / 2) | is_blurred
     if forward := request.operation.forward:
         upstream = request.rows("upstream")
         found |= ~(np.abs(upstream) <= max(request.dtype.largest, DTYPES["float32"].largest)).all(

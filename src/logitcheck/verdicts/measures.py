@@ -77,3 +77,13 @@ def says_nothing(request: Request, seen: Comparison) -> list[int]:
         finite = np.isfinite(seen.within)
         vague = ((seen.within > 0.5 + np.abs(seen.expected) / 16) & finite).any(axis=1)
     return list(np.flatnonzero(vague).tolist())
+
+
+def oddness(request: Request | None) -> float:
+    """By how many powers of ten its logits or its temperature lie outside everyday use."""
+    if not (request and request.size):
+        return 0
+    logits = np.abs(request.array("logits") if request.size <= 5000 else np.zeros(1))
+    t = request["temperature"] if 0 < request["temperature"] < math.inf else 1
+    size = max(logits[logits < np.inf].max(initial=0) / 30, t / 4, 0.25 / t, 1)
+    return min(math.log10(size), 4) + (request.size > 5000)

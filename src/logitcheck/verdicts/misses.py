@@ -18,6 +18,7 @@ Kind = Literal[
     "value", "draws", "shape", "error", "raised", "law", "undefined", "spread",
     "crash", "hang", "malformed",
 ]  # fmt: skip
+NUMERIC = ("value", "draws", "spread")  # the kinds that are a wrong number
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +69,7 @@ def value_miss(request: Request, compared: Comparison) -> Miss:
     if within == 0 and (compared.expected[at] == 0 or np.isinf(compared.expected[at])):
         room = " exactly" if not compared.got[at] < 0 or compared.expected[at] else " at least"
     if (
-        abs(compared.got[at] - compared.expected[at]) <= within
+        compared.error[at] <= within
         and request.op in ("softmax", "filter")
         and compared.got[at] > 1
     ):

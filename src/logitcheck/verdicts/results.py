@@ -40,6 +40,7 @@ class Failure:
     row: int = 0  # of the request's parts, the one that is seen
     reason: str | None = None  # why it meets only a lower grade
     cause: str | None = None
+    is_predicted: bool = False  # whether that fault gives this very answer
     known: bool = False
 
 

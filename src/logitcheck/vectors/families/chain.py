@@ -156,6 +156,8 @@ def per_row(op: str, dtype: Dtype) -> Rows:
     yield batch("temperatures", *({"temperature": t} for t in (0.5, 1, 4, 2, 0.75)))
     yield batch("top-k", {"top_k": 3}, plain, {"top_k": 1})
     yield batch("top-p", plain, {"top_p": 0.85}, {"top_p": 0.3})
+    tails = [0, -9, -45, -80, 1, 3, 0, 2]
+    yield Row("top-p-off-keeps-a-tail", tails, per_row=[{}, {"top_p": 0.7}])
     yield batch("min-p", {"min_p": 0.4}, {"min_p": 0.1}, plain)
     yield batch("one-cut-each", {"top_k": 2}, {"top_p": 0.85})
     yield batch("bias", {"logit_bias": {1: 2}}, plain, {"logit_bias": {0: -1, 4: 3}})

@@ -4,10 +4,11 @@ from math import inf, log
 from typing import Any
 
 from logitcheck.model.arrays import Values
+from logitcheck.model.operations import ENGINE_ORDERS
 from logitcheck.model.precision import Dtype
 
 from .family import Row, Rows, family, is_wide, long_row, scattered
-from .filters import MIXED, ORDERS
+from .filters import MIXED, ORDERS, PAIRS
 
 SAMPLE: tuple[str, ...] = ("sample",)
 
@@ -55,6 +56,18 @@ def vocabulary(op: str, dtype: Dtype) -> Rows:
     if is_wide(dtype):
         row = long_row(70001, -100, (32769, 0), (-1, 0))
         yield Row("two-of-70001", row, top_k=2, draws=256)
+
+
+@family("FIL-5 SAM-2", "The steps run in another order, or a narrow cut is given up on.", SAMPLE)
+def cut_draws(op: str, dtype: Dtype) -> Rows:
+    if not is_wide(dtype):
+        return
+    for engine in ("transformers", "vllm", "llama.cpp", "ollama-mlx", "sglang"):
+        for name in ("hot-top-p", "hot-min-p", "top-k-top-p", "top-p-min-p"):
+            yield Row(
+                f"{name}-{engine}", order=ENGINE_ORDERS[engine][-4:], draws=500, **PAIRS[name]
+            )
+    yield Row("1-of-150", [n / 128 for n in range(150)], "FIL-3", top_p=0.005, draws=500)
 
 
 @family("FIL-7 SAM-2", "At a tied cut, too many or too few candidates are drawn.", SAMPLE)

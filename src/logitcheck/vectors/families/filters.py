@@ -19,6 +19,17 @@ ORDERS["ollama"] = ENGINE_ORDERS["ollama-mlx"]
 MIXED = [1, 3, -1, 2, 0]
 _SECOND_MASS = 0.8705303038115674  # of the two most probable
 _SECOND_WEIGHT = 0.36787944117144233
+_FALLING = [4, 3, 2, 1, 0]
+# For each, the order of two steps decides what is kept.
+PAIRS: dict[str, dict[str, Any]] = {
+    "cold-top-p": {"logits": [3, 2, 1], "temperature": 0.5, "top_p": 0.8},
+    "hot-top-p": {"logits": MIXED, "temperature": 4, "top_p": 0.8},
+    "hot-min-p": {"logits": MIXED, "temperature": 2, "min_p": 0.3},
+    "top-k-top-p": {"logits": MIXED, "top_k": 2, "top_p": 0.685},
+    "top-p-min-p": {"logits": MIXED, "top_p": 0.685, "min_p": 0.2},
+    "top-k-min-p": {"logits": MIXED, "temperature": 2, "top_k": 3, "min_p": 0.01},
+    "4-3-2-1-0": {"logits": _FALLING, "temperature": 2, "top_p": 0.85, "min_p": 0.2},
+}
 
 
 def _margins(dtype: Dtype) -> list[float]:
@@ -108,23 +119,13 @@ def min_p(op: str, dtype: Dtype) -> Rows:
 
 @family("FIL-5", "The steps run in another order, or do not renormalise in between.", FILTER)
 def order(op: str, dtype: Dtype) -> Rows:
-    falling = [4, 3, 2, 1, 0]
-    pairs: dict[str, dict[str, Any]] = {
-        "cold-top-p": {"logits": [3, 2, 1], "temperature": 0.5, "top_p": 0.8},
-        "hot-top-p": {"logits": MIXED, "temperature": 4, "top_p": 0.8},
-        "hot-min-p": {"logits": MIXED, "temperature": 2, "min_p": 0.3},
-        "top-k-top-p": {"logits": MIXED, "top_k": 2, "top_p": 0.685},
-        "top-p-min-p": {"logits": MIXED, "top_p": 0.685, "min_p": 0.2},
-        "top-k-min-p": {"logits": MIXED, "temperature": 2, "top_k": 3, "min_p": 0.01},
-        "4-3-2-1-0": {"logits": falling, "temperature": 2, "top_p": 0.85, "min_p": 0.2},
-    }
-    for name, settings in pairs.items():
+    for name, settings in PAIRS.items():
         yield Row(f"{name}-default", **settings)
         if is_wide(dtype) or name == "4-3-2-1-0":
             for engine, steps in ORDERS.items():
                 yield Row(f"{name}-{engine}", order=steps, **settings)
     if is_wide(dtype):
-        long = long_row(4200, -40, *zip((4199, 2100, 0, 1030, 64), falling, strict=True))
+        long = long_row(4200, -40, *zip((4199, 2100, 0, 1030, 64), _FALLING, strict=True))
         for engine, steps in ORDERS.items():
             yield Row(f"4200-{engine}", long, order=steps, temperature=2, top_p=0.85, min_p=0.2)
         everything = {"temperature": 2.5, "top_k": 6, "top_p": 0.87, "min_p": 0.3}

@@ -12,22 +12,6 @@ from logitcheck.verdicts.results import Failure, PortResult
 _SAID = {"masked": "masks", "temperature": "T other than 1", "axis": "several rows"}
 
 
-def is_one_factor(failure: Failure) -> bool:
-    """Whether one wrong total, or log of it, would give the whole answer."""
-    seen, request = failure.seen, failure.request
-    assert seen
-    assert request
-    got, expected, within = (
-        request.by_row(each, "candidate") for each in (seen.got, seen.expected, seen.within)
-    )
-    top = np.arange(len(got))[:, None], expected.argmax(axis=1)[:, None]
-    is_log = request.op == "log_softmax"
-    predicted = (
-        expected + (got[top] - expected[top]) if is_log else expected * (got[top] / expected[top])
-    )
-    return bool(((np.abs(got - predicted) <= 2 * within) | (got == predicted)).all())
-
-
 @cache
 def _measures() -> dict[str, tuple[Callable[[Request], float], float]]:
     """What may have a threshold, with the value from which that is worth saying."""
@@ -38,12 +22,12 @@ def _measures() -> dict[str, tuple[Callable[[Request], float], float]]:
 
     return {
         "rows longer than {:,.0f}": (lambda r: r.row_length, 8),
-        "a T below {:.3g}": (lambda r: -r["temperature"], -0.3),
-        "a T above {:.3g}": (lambda r: r["temperature"], 4),
-        "a largest logit above {:.3g}": (lambda r: finite(r).max(), 10),
-        "a largest logit below {:.3g}": (lambda r: -finite(r).max(), 10),
-        "logits beyond ±{:.3g}": (lambda r: np.abs(finite(r)).max(), 10),
-        "logits over {:.3g} apart, after T": (
+        "with a T below {:.3g}": (lambda r: -r["temperature"], -0.3),
+        "with a T above {:.3g}": (lambda r: r["temperature"], 4),
+        "with a largest logit above {:.3g}": (lambda r: finite(r).max(), 10),
+        "with a largest logit below {:.3g}": (lambda r: -finite(r).max(), 10),
+        "with logits beyond ±{:.3g}": (lambda r: np.abs(finite(r)).max(), 10),
+        "with logits over {:.3g} apart, after T": (
             lambda r: np.ptp(finite(r)) / (r["temperature"] or 1),
             10,
         ),
@@ -53,6 +37,7 @@ def _measures() -> dict[str, tuple[Callable[[Request], float], float]]:
 @np.errstate(all="ignore")
 def shared(result: PortResult, failures: list[Failure]) -> list[str]:
     """As in "rows longer than 4,096", to follow "only"."""
+    failures = [each for each in failures if each.kind != "spread"] or failures
     ops, dtypes = ({CaseId.parse(each.id)[at] for each in failures} for at in (0, 3))
     passed = [
         e.batch.request for e in result.entries if e.batch and e.op in ops and not e.batch.error
@@ -65,27 +50,27 @@ def shared(result: PortResult, failures: list[Failure]) -> list[str]:
 
 
 def _traits(failed: list[Request], passed: list[Request]) -> Iterator[str]:
+    """Each must rule out most of the passing cases that the earlier ones have left."""
+
+    def narrows(kept: list[Request]) -> bool:
+        is_telling = len(passed) - len(kept) >= max(len(passed) / 2, 5)
+        passed[:] = kept if is_telling else passed
+        return is_telling
+
     for name in failed[0].settings:
-        if all(each.is_on(name) for each in failed) and not all(
-            each.is_on(name) for each in passed
-        ):
+        if all(r.is_on(name) for r in failed) and narrows([r for r in passed if r.is_on(name)]):
             yield f"with {_SAID.get(name, name)}"
-    short = [each for each in passed if each.size <= 5000]
     for words, (measure, notable) in _measures().items():
-        is_cheap = "logit" not in words
-        least = min(map(measure, failed))
-        below = (
-            [v for v in map(measure, passed if is_cheap else short) if v < least]
-            if least > notable
-            else []
-        )
-        if below and max(below) >= notable:
-            yield ("with " * ("rows" not in words)) + words.format(
-                -max(below) if "below" in words else max(below)
-            )
-            if not is_cheap:
-                return
-    for size in (2, 4, 8, 16, 32, 64, 128, 256):
-        if all(each.row_length % size for each in failed) and len(failed) > 8 * size**0.5:
+        if (least := min(map(measure, failed))) <= notable:
+            continue
+        values = list(map(measure, passed))
+        edge = max([notable, *(each for each in values if each < least)])
+        if narrows([r for r, value in zip(passed, values, strict=True) if value > edge]):
+            yield words.format(-edge if "below" in words else edge)
+            return
+    lengths, others = ({r.row_length for r in each} for each in (failed, passed))
+    for size in (2**power for power in range(1, 11)):
+        share = np.mean([n % size > 0 for n in lengths | others])
+        if all(n % size for n in lengths) and share ** len(lengths) < 0.01:
             yield f"lengths that are no multiple of {size}"
             return

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: check test lint schemas bench libraries tolerances soak mutants
+.PHONY: check test lint schemas bench libraries tolerances soak mutants causes
 
 check: $(VENV)/.ready
 	$(BIN)/logitcheck vectors validate
@@ -37,6 +37,9 @@ tolerances: $(VENV)/.ready-libraries
 # 100,000 fuzzed cases for each bundled port and each sound member of the zoo.
 soak: $(VENV)/.ready-dev
 	LOGITCHECK_FUZZ_CASES=100000 $(BIN)/pytest -n auto -k survives_fuzzing
+
+causes: $(VENV)/.ready
+	$(BIN)/python tests/causes/measure.py
 
 mutants: $(VENV)/.ready-dev
 	$(BIN)/python tests/ports/mutants.py

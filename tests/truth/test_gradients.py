@@ -5,16 +5,16 @@ import math
 import mpmath
 import numpy as np
 import pytest
+from drawing import requests
 from hypothesis import assume, given, settings
-from hypothesis import strategies as st
 from mpmath import mpf
 from zoo.training import Training
 
+import logitcheck
 from logitcheck.model.arrays import expand
 from logitcheck.model.requests import Request
 from logitcheck.truth.errors import Ambiguous, error_of
 from logitcheck.truth.oracle import expect
-from logitcheck.vectors.strategies import scenes
 
 
 def forward(request, rows):
@@ -88,10 +88,10 @@ def by_mpmath(request):
 
 
 @settings(max_examples=150)
-@given(scenes(["float64"], Training.ops, Training.features), st.sampled_from(Training.ops))
-def test_results_match_mpmath(scene, op):
-    request = scene.request(op)
-    assume(request and request.size <= 12 and not error_of(request))
+@given(requests(["float64"], Training.ops, Training.features))
+def test_results_match_mpmath(drawn):
+    request = drawn
+    assume(request.size <= 12 and not error_of(request))
     assume(
         1e-3 < request["temperature"] < 1e3
         and np.abs(np.nan_to_num(request.rows(), neginf=0)).max() < 1e4
@@ -153,3 +153,10 @@ def test_an_exact_tie_is_rounded_to_even():
 def test_what_the_spec_leaves_open_is_no_case(op, more):
     with pytest.raises(Ambiguous):
         expect(Request(op, "float64", [0, -math.inf], masked=True, **more))
+
+
+def test_a_probability_that_rounds_up_twice_is_sound():
+    z = np.array([-238.8, 506.312587157571, 506.3])  # the first weight is 0.52 subnormals
+    got = logitcheck.entropy_backward(z, -3.41)
+    assert got[0] < -1e-320
+    logitcheck.assert_conforms("entropy_backward", z, got, upstream=-3.41, grade="strict")

@@ -8,13 +8,14 @@ from fractions import Fraction
 import mpmath
 import numpy as np
 import pytest
+from drawing import requests
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from mpmath import mpf
 from running import ROOT
 
 from logitcheck.model.arrays import expand
-from logitcheck.model.operations import BASIC_OPS, OPS
+from logitcheck.model.operations import BASIC_OPS
 from logitcheck.model.precision import DTYPE_NAMES, DTYPES, GRADES, Standard
 from logitcheck.model.requests import Request
 from logitcheck.truth.bounds import Bounds
@@ -23,7 +24,6 @@ from logitcheck.truth.estimates import PlainRows
 from logitcheck.truth.exact import solve
 from logitcheck.truth.lanes import slips
 from logitcheck.truth.oracle import expect
-from logitcheck.vectors.strategies import scenes
 
 
 def to_dtype(value, dtype, rounding):
@@ -129,11 +129,10 @@ def assert_matches_mpmath(request):
 
 
 @settings(max_examples=100)
-@given(scenes(DTYPE_NAMES, OPS, ["temperature", "masks"]), st.sampled_from(BASIC_OPS))
-def test_results_and_intervals_match_mpmath(scene, op):
-    request = scene.request(op)
-    assume(expand(request.logits).max() > -math.inf)
-    assert_matches_mpmath(request)
+@given(requests(DTYPE_NAMES, BASIC_OPS, ["temperature", "masks"]))
+def test_results_and_intervals_match_mpmath(drawn):
+    assume(drawn.logits.max() > -math.inf and len(set(drawn.logits)) < 100)
+    assert_matches_mpmath(drawn)
 
 
 @pytest.mark.parametrize("op", BASIC_OPS)

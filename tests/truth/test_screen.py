@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from drawing import requests
 from flint import arb, ctx
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -21,7 +22,6 @@ from logitcheck.truth.estimates import PairedRows
 from logitcheck.truth.operations import FORMULAS
 from logitcheck.truth.reductions import is_mean_of_nothing, unreduced
 from logitcheck.truth.screen import screen
-from logitcheck.vectors.strategies import scenes
 
 
 @np.errstate(over="ignore")
@@ -61,14 +61,14 @@ def assert_agreement_on(request, standard, element):
 
 @settings(max_examples=1000)
 @given(
-    scenes(DTYPE_NAMES, [], ["temperature", "masks"]),
+    requests(DTYPE_NAMES, ["softmax"], ["temperature", "masks"]),
     st.sampled_from(BASIC_OPS),
     st.sampled_from(GRADES),
     st.integers(0, 20),
     st.sampled_from([{}, {}, {}, {"rtol": 1e-3}, {"atol": 2**-8}]),
 )
-def test_agrees_with_arb_over_the_whole_range(scene, op, grade, element, widening):
-    request = scene.request("softmax")
+def test_agrees_with_arb_over_the_whole_range(drawn, op, grade, element, widening):
+    request = drawn
     row = request.rows()[0]
     assume(row.max() > -np.inf)
     assert_agreement(op, request.dtype, row, request["temperature"], grade, element, **widening)
@@ -76,14 +76,13 @@ def test_agrees_with_arb_over_the_whole_range(scene, op, grade, element, widenin
 
 @settings(max_examples=int(os.environ.get("LOGITCHECK_FUZZ_CASES", 400)))
 @given(
-    scenes(DTYPE_NAMES, Training.ops, Training.features),
-    st.sampled_from(Training.ops + HARD * 2),
+    requests(DTYPE_NAMES, Training.ops + HARD * 2, Training.features),
     st.sampled_from(GRADES),
     st.integers(0, 20),
 )
-def test_agrees_with_arb_on_composed_bounds(scene, op, grade, element):
-    request = scene.request(op)
-    assume(request and not error_of(request) and not undefined_rows(unreduced(request)).any())
+def test_agrees_with_arb_on_composed_bounds(drawn, grade, element):
+    request = drawn
+    assume(not error_of(request) and not undefined_rows(unreduced(request)).any())
     assume(not is_mean_of_nothing(request))
     assert_agreement_on(request, Standard(grade), element)
 

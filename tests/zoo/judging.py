@@ -5,11 +5,9 @@ would be half of the tests' time.
 """
 
 import json
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
-from hypothesis import HealthCheck, given, settings
 from running import Ran
 
 from logitcheck.adapters.serving import reply
@@ -23,7 +21,7 @@ from logitcheck.model.operations import BASIC_OPS, LOSS_SETTINGS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.runs import Run
 from logitcheck.reports import json_report, terminal
-from logitcheck.vectors.strategies import scenes
+from logitcheck.vectors.generating import Generator
 
 from .chains import Chain
 from .textbook import CHAIN
@@ -59,24 +57,12 @@ def vectors(member, run):
     return [case for case in cases if case.request.dtype.name in (run.dtype or member.dtypes)]
 
 
-class Enough(BaseException):
-    """Hypothesis would take an ordinary exception for a failure."""
-
-
 def fuzzed(count, ops, features, order):
-    """That many distinct cases that are sent at `stable`."""
-    cases, seen = [], set()
-
-    @settings(max_examples=10**9, suppress_health_check=list(HealthCheck))
-    @given(scenes(DTYPE_NAMES, ops, features, order))
-    def draw(scene):
-        new = (each for each in fuzz.batches(scene, ops, seen) if not each.strict_only)
-        cases.extend(each for each in new if "validation" in features or not each.error)
-        if len(cases) >= count:
-            raise Enough
-
-    with suppress(Enough):
-        draw()
+    """That many cases that are sent at `stable`."""
+    scenes, cases = fuzz.Scenes(Generator(0, DTYPE_NAMES, features, order), list(ops), 1), []
+    while len(cases) < count:
+        new = (each for each in scenes.round(count) if not each.strict_only)
+        cases += (each for each in new if "validation" in features or not each.error)
     return cases[:count]
 
 

@@ -72,9 +72,11 @@ def name_causes(result: PortResult) -> None:
     for op, dtype in product(sorted(OPS, key=lambda op: op.endswith("_backward")), _DTYPES):
         if parts[op, dtype]:
             naming.explain(parts[op, dtype])
+    # What gives wrong values may also be what hides a NaN.
     for failure in (each for each in result.failures if each.cause == "undefined-hidden"):
-        hiding = (g for g in naming.known if _hides(g, failure.request))
-        failure.cause = next((each.fault.cause for each in hiding), failure.cause)
+        if parts[CaseId.parse(failure.id)[::3]]:
+            hiding = (g.fault.cause for g in naming.known if _hides(g, failure.request))
+            failure.cause = next(hiding, None)
     for guess, _ in reversed(naming.known.most_common()):  # the best founded words and constant
         where = f"on rows longer than {guess.longer_than:,}, " if guess.longer_than else ""
         result.explanations[guess.fault.cause] = where + advice(guess.fault.name, guess.c)
@@ -96,9 +98,17 @@ def name_causes(result: PortResult) -> None:
             _name(result, left, rough)
 
 
+@np.errstate(all="ignore")
+def predicting(result: PortResult, failure: Failure) -> str | None:
+    """The cause, among those that the port is known to have, that gives this very answer."""
+    case = Wrong(failure) if failure.seen else None
+    return next((g.fault.cause for g in result.faults if case and case.fits([g])), None)
+
+
 def _hides(guess: Guess, request: Request | None) -> bool:
     """Whether the fault gives a row with no result a plausible one."""
-    return bool(request and np.isfinite(simulated(request, [guess])).all())
+    assert request
+    return bool((np.isfinite(simulated(request, [guess])) & np.isnan(simulated(request, []))).any())
 
 
 def _passed(result: PortResult, like: Failure) -> list[Right]:
@@ -116,7 +126,7 @@ def _passed(result: PortResult, like: Failure) -> list[Right]:
 class _Naming:
     def __init__(self, result: PortResult) -> None:
         self._result = result
-        self.known: Counter[Guess] = Counter()  # with how many telling answers each predicts
+        self.known: Counter[Guess] = result.faults
         self._in_vain: set[tuple[bool, str]] = set()  # families, of results and of gradients
 
     def explain(self, failures: list[Failure]) -> None:
@@ -133,7 +143,8 @@ class _Naming:
         }
         families |= {family for _, family in failed}
         kinds = result.totals.total() / 100 if families == {"fuzz"} else len(families)
-        search = Search(wrong, _passed(result, failures[0]), is_thorough=kinds >= _THOROUGH)
+        counted = [case for case in wrong if not case.request["uniforms"]]
+        search = Search(counted, _passed(result, failures[0]), is_thorough=kinds >= _THOROUGH)
         found = search.run(list(self.known), may_search=not failed <= self._in_vain)
         self.known.update(dict.fromkeys(found, 0))
         self._attribute(wrong, list(dict.fromkeys([*found, *self.known])))

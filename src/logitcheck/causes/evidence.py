@@ -54,11 +54,14 @@ class Wrong:
         """Whether the answer is much nearer to their prediction than to the truth."""
         if (key := tuple(guesses)) not in self._fits:
             self._fits[key] = self._is_near(self.predicted(guesses))
-        return self._fits[key]
+        return self._fits[key] and not (key and self.fits(()))  # else no fault is needed for it
 
     def _is_near(self, predicted: Floats) -> bool:
-        # Code differs in whether an overflow ends as NaN or as an infinity, so those are alike.
+        if self.request["uniforms"]:
+            return bool(predicted[self.got > 0].all())
+        # Code differs in whether what has no value ends as NaN, as an infinity or as all zeros.
         is_blown = ~(np.isfinite(self.got) | np.isfinite(predicted)) & (self.got != -predicted)
+        is_blown |= np.isnan(predicted).all() and not self.got.any()
         apart = _apart(
             self.got, np.where(is_blown & np.isfinite(self.expected), self.got, predicted)
         )

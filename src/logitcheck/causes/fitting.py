@@ -13,7 +13,7 @@ from .training import TRAINING
 _NEARLY_ALL = 0.85
 _TELLING = 4  # distinct values that are too many to be predicted by chance
 _SHORTLIST, _MOST_FAULTS = 12, 3
-_CATALOGUE = (*SAMPLING, *FORWARD, *TRAINING)
+_CATALOGUE = (*SAMPLING, *TRAINING, *FORWARD)
 
 
 class Fit(NamedTuple):
@@ -59,8 +59,7 @@ class Search:
             if share >= _NEARLY_ALL and (self._is_thorough or fit.telling > _is_fitted(fit.guess)):
                 return True
             claimed = {case for case in (*done, *left) if case.moves([fit.guess], 2)}
-            least = 0.5 if fit.telling >= 3 * _TELLING else _NEARLY_ALL
-            return fit.telling >= _TELLING and len(claimed & done) >= least * len(claimed)
+            return fit.telling >= _TELLING and len(claimed & done) > len(claimed) / 2
 
         is_outdone = share < _NEARLY_ALL * self._refuted
         return [fit.guess for fit in fits if stands(fit) and not is_outdone]

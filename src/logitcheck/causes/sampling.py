@@ -111,6 +111,9 @@ SAMPLING = (
     Fault("left-sorted", "filtered", lambda p, s, c: np.sort(p)[::c], (-1, 1)),
     Fault("left-sorted", "filtered", lambda p, s, c: p if s.r.is_greedy else np.sort(p)[::-1]),
     Fault("left-sorted", "filtered", lambda p, s, c: np.sort(p)[::-1] if s.r.is_on(c) else p, CUTS),
+    Fault("not-renormalised/draws", "filtered",
+          lambda p, s, c: p if s.r.is_greedy
+              else np.diff((unfiltered(s, s.t) * (p > 0)).cumsum()[:-1], prepend=0, append=1)),
     Fault("narrow-index", "filtered",
           lambda p, s, c: np.bincount(s.index % 2**c, p, s.n) if s.r.gives == "draw" else p,
           (16, 15, 8)),

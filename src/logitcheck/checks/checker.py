@@ -137,11 +137,13 @@ def conclude(
     unmet: Iterable[str],
     listed: Sequence[known.Known] = (),
     unselected: Iterable[str] = (),
+    *,
+    has_causes: bool = False,
 ) -> PortResult:
     """Name the causes, refuse a pass that cases do not support, and excuse the known failures."""
     if result.obstacles and not (result.entries or result.failures):
         return result
-    if result.failures:
+    if result.failures and not has_causes:
         from logitcheck.causes.choosing import name_causes
 
         name_causes(result)

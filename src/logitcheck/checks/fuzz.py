@@ -1,156 +1,199 @@
 """`logitcheck fuzz`: generated cases, judged by the oracle and by the laws, and shrunk."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
-import hypothesis
 import numpy as np
-from hypothesis.configuration import set_hypothesis_home_dir
-from hypothesis.errors import HypothesisException
 
-from logitcheck.causes import grades, replies  # noqa: F401 - see _Search.test
 from logitcheck.harness.ports import Port
-from logitcheck.host.folders import cache
-from logitcheck.model.cases import Batch, Screened, Stored
-from logitcheck.model.ids import RowIds
-from logitcheck.model.operations import OPS
+from logitcheck.model.arrays import expand, shorten
+from logitcheck.model.cases import Batch, Expect, Stored
+from logitcheck.model.ids import CaseId, RowIds
+from logitcheck.model.operations import OPERATIONS, OPS
 from logitcheck.model.precision import DTYPE_NAMES
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import Run
-from logitcheck.truth import oracle  # noqa: F401 - see _Search.test
-from logitcheck.truth.bounds import strict_only
-from logitcheck.truth.cases import id_for, solved
+from logitcheck.reports.grouping import Group, groups
+from logitcheck.truth.cases import by_kind, id_for, needs_strict, solved
 from logitcheck.truth.errors import Ambiguous, error_of, undefined_rows
-from logitcheck.vectors.strategies import LONGEST, Scene, scenes
+from logitcheck.truth.reductions import is_mean_of_nothing, unreduced
+from logitcheck.vectors.generating import LONGEST, Generator
+from logitcheck.vectors.shrinking import shrunk
 from logitcheck.verdicts.results import Failure, PortResult
 
 from .checker import Checker, conclude
 from .sending import Sender, Watching
+from .sources import source_of
 
 NOTE = "Found by fuzzing."
-_SHRINKS = 1500
-_IDLE = 300  # scenes in a row with nothing that the port can be sent
+_SCENES = 900  # a run has at least so many, each with its own length, temperature and settings
+_MOST_ROWS = 400  # of a scene
+_ROUND = 100  # scenes, after which the search looks at what they found
+_MOST_FAILURES = 3000
 
 
-class _Enough(BaseException):
-    """Stops Hypothesis, which takes an ordinary exception for a failure."""
-
-
-class _Wrong(Exception):
-    pass
-
-
-def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, Stored | None]:
-    """The result, and the smallest failing case."""
-    checker, found = Checker(port, run, LONGEST, Watching(plot=watching.plot)), []
+def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, list[Stored]]:
+    """The result, with one shrunk failure for each fault, and those failures as cases."""
+    checker, found = Checker(port, run, LONGEST, Watching(plot=watching.plot)), list[Stored]()
 
     def work(sender: Sender, result: PortResult) -> None:
-        hello = sender.hello
-        ops = [op for op in OPS if op in hello.ops and op in (*(run.op or OPS), *sender.own_ops)]
-        dtypes = [each for each in run.dtype or DTYPE_NAMES if each in hello.dtypes]
-        search = _Search(sender, result, ops, run.cases or 0, watching.advance)
-        if ops and dtypes:
-            _drive(search, scenes(dtypes, ops, hello.features, hello.order), run.seed or 0)
-        if search.smallest:
-            failure, request = search.smallest
-            failure.note = f"Found with seed {run.seed}, and shrunk."
-            result.failures.append(failure)
-            found.append(solved(failure.id, request, failure.note, failure.clauses))
+        excused = _known_faults(sender, run, result) if run.known_failures else set()
+        _search(sender, run, result, watching, excused)
+        if result.failures:
+            from logitcheck.causes.choosing import name_causes
+
+            name_causes(result)
+        for failure in result.failures:
+            failure.known = failure.cause in excused
+        new = [_smallest(sender, group, run) for group in groups(result)]
+        result.failures = new + [each for each in result.failures if each.known]
+        found.extend(_saved(each) for each in new if each.request)
 
     result = checker.check(work)
-    return conclude(result, [] if found else checker.recorder.unmet), next(iter(found), None)
+    return conclude(result, [] if found else checker.recorder.unmet, has_causes=True), found
 
 
-def _drive(
-    search: "_Search", strategy: hypothesis.strategies.SearchStrategy[Scene], seed: int
+def _known_faults(sender: Sender, run: Run, result: PortResult) -> set[str]:
+    """The causes of the listed vectors' failures. A fuzzed case has no id that could be listed."""
+    source, stored = source_of(replace(run, cases=None)), _fresh(result)
+    sender.send(source.batches(sender.own_ops), stored)
+    conclude(stored, (), source.known, source.unselected())
+    result.faults, result.problems = stored.faults, stored.problems
+    unlisted = {each.cause for each in stored.failures if not each.known}
+    return {each.cause for each in stored.failures if each.cause and each.cause not in unlisted}
+
+
+def _fresh(result: PortResult) -> PortResult:
+    return PortResult(result.name, result.standard, result.replay)
+
+
+def _search(
+    sender: Sender, run: Run, result: PortResult, watching: Watching, excused: set[str]
 ) -> None:
-    set_hypothesis_home_dir(cache("hypothesis"))  # else it writes into the working directory
-
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=10**9,  # the search counts cases, and stops itself
-        database=None,
-        deadline=None,
-        derandomize=False,
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    @hypothesis.given(strategy)
-    def test(scene: Scene) -> None:
-        try:
-            search.test(scene)
-        except _Wrong:
-            raise
-        except Exception as error:  # our own fault, which must not be shrunk as if the port's
-            raise _Enough(error) from None
-
-    try:
-        with contextlib.suppress(_Wrong):
-            test()
-    except _Enough as stop:
-        if stop.args:
-            raise stop.args[0] from None
-    except HypothesisException:  # a port that answers differently each time looks flaky
-        if search.smallest is None:
-            raise
+    hello, wanted = sender.hello, run.cases or 0
+    ops = [op for op in OPS if op in hello.ops and op in (*(run.op or OPS), *sender.own_ops)]
+    dtypes = [each for each in run.dtype or DTYPE_NAMES if each in hello.dtypes]
+    if not (ops and dtypes):
+        return
+    generator = Generator(run.seed or 0, dtypes, hello.features, hello.order)
+    scenes, done, idle = Scenes(generator, ops, wanted), 0, 0
+    most = _MOST_FAILURES * (10 if excused else 1)
+    while done < wanted and idle < 3 * _ROUND and len(result.failures) < most:
+        batches, before = scenes.round(wanted - done), done
+        sender.send(batches, result)
+        totals = result.totals
+        done = totals.total() - totals["skipped"]
+        idle = 0 if done > before else idle + len(batches) + 1
+        watching.advance(done - before)
+        scenes.follow(batches, [worst.share_case for worst in result.worst.values()])
+        if any(each.kind in ("crash", "hang") for each in result.failures) or (
+            result.failures and run.exit_first
+        ):
+            return
 
 
-@dataclass
-class _Search:
-    sender: Sender
-    result: PortResult
-    ops: list[str]
-    remaining: int
-    advance: Callable[[int], None]
-    smallest: tuple[Failure, Request] | None = None
-    shrinks: int = 0
-    idle: int = 0
-    seen: set[str] = field(default_factory=set)
+class Scenes:
+    """A quarter lie near the rows that have used most of their bound."""
 
-    def test(self, scene: Scene) -> None:
-        """Hypothesis mixes in constants from the modules that are loaded, so for a seed to
-        replay, nothing of ours may be imported from here on."""
-        self.shrinks += self.smallest is not None
-        if self.remaining <= 0 or self.shrinks > _SHRINKS or self.idle > _IDLE:
-            raise _Enough
-        # Count each case once, and stop at the number asked for.
-        new = batches(scene, self.ops, set() if self.smallest else self.seen)
-        chosen = {b.ids[0]: b for b in islice(new, None if self.smallest else self.remaining)}
-        trial = PortResult("", self.result.standard, self.result.replay)
-        self.sender.send(chosen.values(), trial)
-        passed = set(trial.passed_ids())
-        if not self.smallest:
-            self.result.entries += trial.entries
-            self.result.shares += trial.shares
-            for key, worst in trial.worst.items():
-                self.result.worst[key] = self.result.worst.get(key, worst).merged(worst)
-            self.idle = 0 if passed else self.idle + 1
-            self.remaining -= 0 if trial.failures else len(passed)
-            self.advance(len(passed))
-        if trial.failures:
-            failure = trial.failures[0]
-            if not self.smallest or failure.size <= self.smallest[0].size:
-                self.smallest = failure, chosen[failure.id].request
-            raise _Wrong
+    def __init__(self, generator: Generator, ops: list[str], cases: int) -> None:
+        self._generator, self._count = generator, 0
+        self._rows = min(max(cases // _SCENES, 1), _MOST_ROWS)
+        self._ops = [
+            op for op in ops for _ in range(min(self._rows, 4) if OPERATIONS[op].filters else 1)
+        ]
+        self._closest: dict[tuple[str, str], Request] = {}
+
+    def round(self, most: int) -> list[Batch]:
+        batches: list[Batch] = []
+        for self._count in range(self._count + 1, self._count + _ROUND + 1):  # noqa: B020
+            new = list(self._scene(min(self._rows, most)))
+            batches += new
+            if (most := most - sum(len(each.ids) for each in new)) <= 0:
+                break
+        return batches
+
+    def _scene(self, rows: int) -> Iterator[Batch]:
+        generator = self._generator
+        if self._closest and generator.chance(25):
+            request, is_block = (
+                generator.near(generator.one_of([*self._closest.values()]), rows),
+                True,
+            )
+        else:
+            request, is_block = generator.draw(generator.one_of(self._ops), rows)
+        name = f"{self._count}-{{}}" if is_block else str(self._count)
+        pattern = str(CaseId(request.op, "fuzz", name, request.dtype.name))
+        with suppress(Ambiguous):
+            if is_block:
+                ids = RowIds(pattern, range(len(request.logits)))
+                yield from (batch for _, batch in by_kind(ids, request.replace(masked=None), NOTE))
+            else:
+                yield case_of(pattern, request)
+
+    def follow(self, batches: list[Batch], closest: list[str]) -> None:
+        wanted = {CaseId.parse(each).name.partition("-")[0]: each for each in closest}
+        for batch in batches:
+            case_id = wanted.get(CaseId.parse(batch.ids[0]).name.partition("-")[0])
+            if case_id and case_id in (ids := list(batch.ids)):
+                row = batch.request_at(ids.index(case_id))
+                if not (row.shape or row.is_reduced or row.operation.filters):
+                    self._closest[row.op, row.dtype.name] = row
 
 
-def batches(scene: Scene, ops: list[str], seen: set[str]) -> Iterator[Batch]:
-    """A new case for each operation."""
-    for request in filter(None, map(scene.request, ops)):
-        if (name := id_for(request, "fuzz")) not in seen:
-            seen.add(name)
-            with contextlib.suppress(Ambiguous):
-                yield _batch(name, request)
-
-
-def _batch(case_id: str, request: Request) -> Batch:
-    """A single valid row goes through the screen, which gives the oracle's verdict sooner."""
-    alone = request["per_row"] or request.shape or error_of(request)
-    is_open = not alone and (request.is_reduced or undefined_rows(request).any())
-    if alone or is_open or request.rows().max() == -np.inf:
+def case_of(case_id: str, request: Request) -> Batch:
+    """Its truth is left to the screen where it can be, which gives the oracle's verdict sooner."""
+    is_empty = request.operation.takes_all_masked and request.rows().max(axis=1).min() == -np.inf
+    if (
+        error_of(request)
+        or is_empty
+        or is_mean_of_nothing(request)
+        or undefined_rows(unreduced(request)).any()
+    ):
         return solved(case_id, request, NOTE)
-    return Screened(RowIds(case_id, [0]), NOTE, bool(strict_only(request)[0]), request)
+    strict_only, clauses = needs_strict(request, None), (request.operation.clause,)
+    return Stored(
+        id=case_id,
+        clauses=clauses,
+        note=NOTE,
+        strict_only=strict_only,
+        request=request,
+        expect=Expect(),
+    )
+
+
+def _smallest(sender: Sender, group: Group, run: Run) -> Failure:
+    """The plainest case that can be found with the group's fault."""
+    from logitcheck.causes.choosing import predicting
+
+    result, best = group.result, group.failures[0]
+
+    def still_fails(request: Request) -> bool:
+        nonlocal best
+        trial = _fresh(result)
+        with suppress(Ambiguous):
+            sender.send([case_of(id_for(request, "fuzz"), request)], trial)
+        for each in trial.failures:
+            is_same = (each.cause or predicting(result, each)) == (
+                group.cause if best.is_predicted or each.cause else None
+            )
+            if is_same and each.kind == best.kind:
+                each.is_predicted, best = best.is_predicted, each
+                return True
+        return False
+
+    if (first := best.request) and best.kind != "hang":
+        still_fails(first)  # for an id that says which input it is
+        shrunk(first, still_fails)
+    best.cause, best.extent = group.cause, group.extent
+    best.note = f"Found with seed {run.seed}, and shrunk."
+    return best
+
+
+def _saved(failure: Failure) -> Stored:
+    assert failure.request
+    request = failure.request.replace(dtype=CaseId.parse(failure.id).dtype)
+    short = shorten(expand(request.logits), {"length": 0})
+    return solved(
+        id_for(request, "fuzz"), request.replace(logits=short), failure.note, failure.clauses
+    )

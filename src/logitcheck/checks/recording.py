@@ -27,6 +27,9 @@ class Recorder:
     def __init__(self, run: Run, *, plot: bool) -> None:
         self.unmet, self._plot = needs_of(run), plot
         self.is_function = False  # whether the port gets arrays in the layout that a case names
+        self._room = (
+            60 if run.cases else 1
+        )  # to fuzz is to look for a rare fault behind a common one
         self._kept: Counter[tuple[object, ...]] = Counter()
 
     def skip(self, batch: Batch, reason: str, result: PortResult) -> None:
@@ -71,11 +74,18 @@ class Recorder:
     def _has_room(self, size: int, *key: object) -> bool:
         key, most = ((*key, "long"), _LOGITS) if size > _LONG else (key, _ROWS)
         self._kept[key] += size if size > _LONG else 1
-        return self._kept[key] - size < most
+        return self._kept[key] - size < most * (self._room if "failed" in key else 1)
 
     def _passing(self, batch: Batch, verdicts: Verdicts) -> Batch | None:
         if isinstance(batch, Stored):
-            return batch
+            return (
+                batch
+                if self._room == 1
+                or self._has_room(
+                    batch.request.size, batch.request.op, batch.request.dtype, "passed"
+                )
+                else None
+            )
         first = [at for at in range(min(len(batch.ids), 8)) if at not in verdicts.misses]
         size = batch.request.row_length * len(first)
         if not (first and self._has_room(size, batch.request.op, batch.request.dtype, "passed")):

@@ -11,6 +11,7 @@ from msgspec import structs
 from logitcheck.harness.eligibility import skip_reason
 from logitcheck.harness.session import Answer
 from logitcheck.host.errors import CannotCheck
+from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Batch, Expect, Matrix, Parcel, Screened, Stored
 from logitcheck.model.ids import CaseId, RowIds
 from logitcheck.model.messages import DECLINED, RAISED, Reply, is_typo
@@ -85,7 +86,7 @@ class Sender:
 
     def send(self, batches: Iterable[Batch], result: PortResult) -> None:
         spoilt: list[tuple[Screened, Miss]] = []
-        lawful: list[tuple[Batch, Answer, Verdicts]] = []
+        lawful: list[tuple[Batch, Floats, Verdicts]] = []
         blocks: list[Batch] = []
         if self.hello.signature and self._assumed.fixed_reduction:
             batches = self._reduced(batches, blocks)
@@ -97,8 +98,13 @@ class Sender:
                     spoilt.append((batch, verdicts))
                 else:
                     self._fail_together(batch, verdicts, result)
-            elif isinstance(verdicts, Verdicts) and not verdicts.misses and _has_laws(parcel):
-                lawful.append((batch, answers[0], verdicts))
+            elif (
+                isinstance(verdicts, Verdicts)
+                and not verdicts.misses
+                and len(answers) == len(parcel.ids)
+                and _has_laws(batch, result)
+            ):
+                lawful.append((batch, _read(parcel, answers), verdicts))
             elif isinstance(verdicts, Verdicts):
                 is_short = len(answers) < len(parcel.ids)
                 judged = batch.part(slice(len(answers))) if is_short else batch
@@ -108,9 +114,10 @@ class Sender:
             self._retry(rows, miss, result)
         for block in blocks:
             self._judge_together(block, result)
-        for case, answer, verdicts in lawful:
-            law = self._broken_law(case, answer, result)
-            self.recorder.record(case, replace(verdicts, misses={0: law} if law else {}), result)
+        for (batch, _, verdicts), misses in zip(
+            lawful, self._broken_laws(lawful, result), strict=True
+        ):
+            self.recorder.record(batch, replace(verdicts, misses=misses), result)
 
     def _reduced(self, batches: Iterable[Batch], blocks: list[Batch]) -> Iterator[Batch]:
         """A user's rows then go one at a time, which hides the mean. So some blocks are kept."""
@@ -146,13 +153,20 @@ class Sender:
             if isinstance(fitted, str):
                 self.recorder.skip(batch, renamed.get(fitted, fitted), result)
                 self._watching.advance(len(batch.ids))
-            elif isinstance(fitted, Screened) and self._is_matrix(fitted.request):
-                yield Matrix(fitted)
             else:
-                yield fitted
+                yield self._parcel(fitted)
 
-    def _is_matrix(self, request: Request) -> bool:
-        return bool(request.shape and self._takes_matrices and not request.operation.filters)
+    def _parcel(self, batch: Batch) -> Parcel:
+        is_block = (
+            isinstance(batch, Screened)
+            and batch.request.shape
+            and not batch.request.operation.filters
+        )
+        return (
+            Matrix(batch)
+            if isinstance(batch, Screened) and is_block and self._takes_matrices
+            else batch
+        )
 
     def _fitted(self, batch: Batch) -> Batch | str:
         """The batch within the port's limits, or why it cannot be."""
@@ -233,27 +247,46 @@ class Sender:
         miss = replace(miss, detail=f"in a matrix of {count:,} rows: {miss.detail}")
         self.recorder.record(rows, Verdicts(dict.fromkeys(range(len(rows.ids)), miss)), result)
 
-    def _broken_law(self, case: Batch, answer: Answer, result: PortResult) -> Miss | None:
-        """BND-8. It takes the port's answers to two more rows, which are not cases themselves."""
-        if result.standard.is_widened:  # the laws' tolerances are those of exact code
-            return None
-        request, found = case.request, {}
-        twins = [
-            Screened(RowIds(law, [0]), "", False, twin)
-            for law, twin in laws.twins(request).items()
-            if result.grade == "strict" or not strict_only(twin).any()
-        ]
-        for twin, answers in [(case, [answer]), *self.session.exchange(twins)]:
-            read = numbers(request, None, answers[0]) if answers else None
-            if isinstance(read, Miss):
-                return replace(read, detail=f"on the row for {twin.ids[0]}: {read.detail}")
-            if isinstance(read, np.ndarray):
-                found[twin.ids[0]] = request.dtype.round(read)
-        return laws.broken(request, found.pop(case.ids[0]), found)
+    def _broken_laws(
+        self, answered: list[tuple[Batch, Floats, Verdicts]], result: PortResult
+    ) -> list[dict[int, Miss]]:
+        """BND-8. It takes the port's answers to two more rows for each, which are not cases."""
+        misses = [laws.broken_alone(b.request.rows(), p, b.request.dtype) for b, p, _ in answered]
+        twins: list[tuple[int, str, list[int], Screened]] = []
+        for at, (batch, _, _) in enumerate(answered):
+            for law, (logits, found) in laws.twins(batch.request).items():
+                twin = batch.request.replace(logits=logits, shape=logits.shape, axis=-1)
+                sent = found & (~strict_only(twin) | (result.grade == "strict"))
+                if rows := np.flatnonzero(sent).tolist():
+                    own = twin.take(rows if batch.request.shape else 0)
+                    twins.append((at, law, rows, Screened(RowIds(law, rows), "", False, own)))
+        fitted = (self._parcel(each[3]) for each in twins)
+        for (at, law, rows, sent_twin), (parcel, answers) in zip(
+            twins, self.session.exchange(fitted), strict=True
+        ):
+            p, dtype = answered[at][1][rows], sent_twin.request.dtype
+            read = [numbers(parcel.request_at(0), None, each) for each in answers]
+            if miss := next((each for each in read if isinstance(each, Miss)), None):
+                misses[at].setdefault(
+                    rows[0], replace(miss, detail=f"on the row for {law}: {miss.detail}")
+                )
+            elif len(answers) == len(parcel.ids):
+                broken = laws.broken_between(p, _read(parcel, answers), dtype, law)
+                misses[at] = {rows[row]: each for row, each in broken.items()} | misses[at]
+        return misses
 
 
-def _has_laws(parcel: Parcel) -> bool:
-    """A fuzzed case is held to them, also when it is run again from a file."""
-    if isinstance(parcel, Matrix) or parcel.request.op != "softmax" or parcel.request.shape:
+def _read(parcel: Parcel, answers: list[Answer]) -> Floats:
+    """Answers of the right form, with a line for each row."""
+    request = parcel.request_at(0)
+    table = np.ravel([numbers(request, None, each) for each in answers])
+    return request.dtype.round(table).reshape(-1, request.row_length)
+
+
+def _has_laws(batch: Batch, result: PortResult) -> bool:
+    """A fuzzed case is held to them, also when it is run again from a file. Their tolerances are
+    those of exact code."""
+    is_array = isinstance(batch, Stored) and batch.request.shape
+    if batch.request.op != "softmax" or batch.error or is_array or result.standard.is_widened:
         return False
-    return not parcel.error and CaseId.parse(parcel.ids[0]).family == "fuzz"
+    return CaseId.parse(batch.ids[0]).family == "fuzz"

@@ -117,6 +117,9 @@ _judging = together(
         show_default=True,
         help="For one reply.",
     ),
+    click.option(
+        "-x", "--exit-first", is_flag=True, default=None, help="Stop at the first failure."
+    ),
     click.option("--max-length", type=click.IntRange(1), help="The longest row that it takes."),
     click.option("--multiple-of", type=click.IntRange(1), help="Pad rows to a multiple of this."),
     click.option("--json", type=OUTPUT, help="Write a JSON report."),
@@ -265,11 +268,12 @@ def run(**given: Any) -> None:
 @_naming
 @click.option("--cases", type=click.IntRange(1), default=2000, show_default=True, help="Per port.")
 @click.option("--seed", default="0", metavar="N|random", show_default=True, help="Of the cases.")
+@click.option("--known-failures", type=INPUT_FILE, help="Excuse the faults of the vectors in it.")
 @click.option("--save", type=OUTPUT, help="Add each shrunk failure to this vector file.")
 @_judging
 @_calling
 def fuzz(**given: Any) -> None:
-    """Check ports on generated cases, and shrink the first failure of each."""
+    """Check ports on generated cases, and shrink a failure for each fault."""
     from logitcheck.checks import fuzz as fuzzing
     from logitcheck.checks.run import share_out
     from logitcheck.vectors import building, loading
@@ -287,7 +291,7 @@ def fuzz(**given: Any) -> None:
     share_out([result for result, _ in found])
     click.echo(f"seed {seed}")
     try:
-        if given["save"] and (failing := [case for _, case in found if case]):
+        if given["save"] and (failing := [case for _, cases in found for case in cases]):
             building.add(failing, given["save"])
             click.echo(f"saved in {given['save']}; run it with --vectors")
     except CannotCheck as reason:  # what was found must still be shown

@@ -56,6 +56,7 @@ class Run:
     require: tuple[Need, ...] = ()
     timeout: float = 30.0
     known_failures: str | None = None
+    exit_first: bool = False
     no_download: bool = False
     # Which cases: vectors, a user's logits, or so many generated ones
     vectors: tuple[str, ...] = ()
@@ -108,9 +109,9 @@ class Run:
 
     def replayer(self, port: Sequence[str]) -> Callable[[str], str]:
         """From a case's id to the command that runs it again. A fuzzed one needs its whole run."""
-        run = replace(self, require=(), known_failures=None, select=())
+        run = replace(self, require=(), known_failures=None, select=(), exit_first=False)
         if self.cases:
-            return lambda case_id: run.command(port)
+            return lambda case_id: replace(self, require=()).command(port)
 
         @cache
         def narrowed(op: str, dtype: str) -> tuple[Run, str]:

@@ -36,6 +36,8 @@ class Group:
     @cached_property
     def extent(self) -> str:
         """How many fail and how badly, and with no cause, what they share."""
+        if self.failures[0].extent:
+            return self.failures[0].extent
         count, said = len(self.failures), [_how_badly(self.failures)]
         said += (
             [] if self.cause else [f"only {each}" for each in shared(self.result, self.failures)]
@@ -73,7 +75,8 @@ def groups(result: PortResult) -> list[Group]:
     """The worst first. Wrong values with no cause are taken for one fault."""
     members = defaultdict(list)
     for failure in (each for each in result.failures if not each.known):
-        kind = OPERATIONS[failure.op].filters if failure.kind in NUMERIC else failure.clauses[0]
+        is_numeric = failure.kind in (*NUMERIC, "undefined")
+        kind = OPERATIONS[failure.op].filters if is_numeric else failure.clauses[0]
         rank = (
             (not failure.is_predicted, not failure.inputs),
             -_severity(failure),

@@ -37,7 +37,7 @@ def _measures() -> dict[str, tuple[Callable[[Request], float], float]]:
 @np.errstate(all="ignore")
 def shared(result: PortResult, failures: list[Failure]) -> list[str]:
     """As in "rows longer than 4,096", to follow "only"."""
-    failures = [each for each in failures if each.kind != "spread"] or failures
+    failures = [each for each in failures if each.kind not in ("spread", "undefined")] or failures
     ops, dtypes = ({CaseId.parse(each.id)[at] for each in failures} for at in (0, 3))
     passed = [
         e.batch.request for e in result.entries if e.batch and e.op in ops and not e.batch.error

@@ -83,15 +83,9 @@ def _accuracy(result: PortResult) -> list[str]:
         whole = columns(rows, left=(0, 2, 4))
         narrow = columns([[*row[:2], *row[3:]] for row in rows], left=(0, 3))
         return [f"  {line}" for line in (whole if max(map(len, whole)) < _WIDTH - 1 else narrow)]
-    ulps, (share, case) = (
-        max(w.ulps for w in result.worst.values()),
-        max(w[2:] for w in result.worst.values()),
-    )
-    return (
-        []
-        if result.exit_status == 1
-        else _wrapped(f"worst error: {share:.3g} of its bound, at {case}; {ulps:.3g} ulps", "  ")
-    )
+    share, case = max(worst[2:] for worst in result.worst.values())
+    said = f"worst error: {share:.3g} of its bound, at {case}"
+    return [] if result.exit_status == 1 else _wrapped(said, "  ")
 
 
 def findings(result: PortResult) -> list[str]:
@@ -104,9 +98,7 @@ def findings(result: PortResult) -> list[str]:
         if group.cause:
             lines += _wrapped(f"likely cause: {group.explanation}")
         elif first.kind in ("value", "draws"):
-            lines.append(
-                f"{_INDENT}no cause is named: no one fault that we know predicts these answers"
-            )
+            lines.append(f"{_INDENT}no known fault predicts these answers")
         lines += [*_wrapped(group.extent), f"{_INDENT}replay: {printable(result.replay(first.id))}"]
     rest_of = "more, listed by --json."
     if hidden := sum(len(group.failures) for group in found[_GROUPS:]):

@@ -116,7 +116,8 @@ class _RoughRow:
         b, row, extra = self.b, self._row, 0.0
         if self._stored is not None:  # from the forward result, or from a logsumexp in float32
             extra = (abs(row.level) + row.log_total) * (2 * b.acc) + self._stored
-        return _Rough(self, row.p, row.p, b.e(b.x(extra)) + self.underflow(row.p))
+        # The weight and then the quotient can each round up to twice itself.
+        return _Rough(self, row.p, row.p, b.e(b.x(extra)) + self.underflow(row.p * 1.5))
 
     @cached_property
     def surprise(self) -> _Rough:

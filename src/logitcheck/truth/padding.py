@@ -49,10 +49,19 @@ def cut(batch: Batch, length: int) -> Stored | None:
     """A stored case less the middle of its rows."""
     n, half = batch.request.row_length, length // 2
     kept = np.r_[:half, n - (length - half) : n]
-    targets = batch.request.settings.get("target", 0)
-    if not isinstance(batch, Stored) or not np.isin(targets, kept).all():
+    if isinstance(batch, Stored) and (request := narrowed(batch.request, kept)):
+        return _solved_again(batch, request)
+    return None
+
+
+def narrowed(request: Request, kept: Indexes) -> Request | None:
+    """With only these candidates of each row, or None if a setting names another."""
+    targets = request["target"].ravel()[~request.ignored] if request.is_on("target") else []
+    if not np.isin([*targets, *request["history"], *request["logit_bias"]], kept).all():
         return None
-    return _solved_again(batch, _moved(batch.request, kept, np.arange(length), length, 0))
+    if request.is_on("probabilities") and np.delete(request.rows("probabilities"), kept, 1).any():
+        return None  # they would no longer sum to 1
+    return _moved(request, kept, np.arange(len(kept)), len(kept), 0)
 
 
 def reduced(batch: Batch, reduction: str) -> Iterator[Batch]:

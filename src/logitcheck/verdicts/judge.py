@@ -12,7 +12,6 @@ from logitcheck.model.cases import Batch, Expect, Matrix, Stored
 from logitcheck.model.messages import MISSHAPEN, RAISED, Base64, Breakdown, Reply
 from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
-from logitcheck.truth.reductions import is_mean_of_nothing
 from logitcheck.truth.screen import Comparison, screen
 
 from .measures import says_nothing
@@ -122,7 +121,7 @@ def numbers(request: Request, error: str | None, answer: Reply | Breakdown) -> F
 def _judge_stored(
     expect: Expect, request: Request, got: Floats, standard: Standard, exact_from: float
 ) -> Verdicts:
-    if standard.is_stored or is_mean_of_nothing(request):
+    if (standard.is_stored and expect.stable) or expect.outcomes:
         each = (against_interval(outcome, got, standard) for outcome in expect.outcomes or [expect])
         seen = min(each, key=lambda each: np.count_nonzero(each.wrong))
     else:

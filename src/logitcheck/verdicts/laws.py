@@ -1,13 +1,14 @@
-"""BND-8: the laws, checked on a port's own probabilities with no oracle."""
+"""BND-8: the laws, checked on a port's own probabilities with no oracle. A row is a line."""
 
 import math
 
 import numpy as np
 
-from logitcheck.model.arrays import Floats, expand
+from logitcheck.model.arrays import Flags, Floats
 from logitcheck.model.precision import Dtype
 from logitcheck.model.requests import Request
 from logitcheck.truth.bounds import divides_exactly, floor
+from logitcheck.truth.pairs import two_sum
 
 from .misses import Miss
 
@@ -16,67 +17,57 @@ def _sum_slack(n: int, dtype: Dtype) -> float:
     return 4 * n * min(dtype.out, 2.0**-24) + (12 + 12 * math.log(n)) * dtype.out
 
 
-def _exceeds(first: Floats, second: Floats, dtype: Dtype, slack: float) -> list[int]:
-    """The first index, if any, at which `first` is above `second` by more than rounding."""
+def _exceeds(first: Floats, second: Floats, dtype: Dtype, slack: float) -> list[tuple[int, int]]:
+    """Each row in which `first` is above `second` by more than rounding, and the first place."""
     surprise = -np.log(np.maximum(first, dtype.subnormal))
     allowed = np.exp(slack + (16 + 8 * surprise) * dtype.out)
     least = floor(dtype, "stable")
     above = ~(first <= (second + least) * allowed + least)  # a NaN too
-    return [int(at) for at in np.flatnonzero(above)[:1]]
+    return [(row, int(above[row].argmax())) for row in np.flatnonzero(above.any(axis=1)).tolist()]
 
 
-def broken_alone(logits: Floats, p: Floats, dtype: Dtype) -> Miss | None:
-    """LAW-1, LAW-2 and LAW-5, on one answer."""
-    total = math.fsum(p)
-    slack, floors = _sum_slack(len(p), dtype), len(p) * floor(dtype, "stable")
-    if not math.exp(-slack) - floors <= total <= math.exp(slack) + floors:
-        return Miss("law", f"the probabilities sum to {total!r}", "LAW-1")
+def broken_alone(logits: Floats, p: Floats, dtype: Dtype) -> dict[int, Miss]:
+    """LAW-1, LAW-2 and LAW-5."""
+    n, misses = p.shape[1], {}
+    slack, floors = _sum_slack(n, dtype), n * floor(dtype, "stable")
     rising = np.lexsort((-p, logits))  # within a tie, the largest answer first
-    for place in _exceeds(p[rising[:-1]], p[rising[1:]], dtype, slack):
-        i, j = rising[place], rising[place + 1]
-        tied = logits[i] == logits[j]
+    ranked = np.take_along_axis(p, rising, axis=1)
+    for row, place in _exceeds(ranked[:, :-1], ranked[:, 1:], dtype, slack):
+        i, j = rising[row, place : place + 2]
+        tied = logits[row, i] == logits[row, j]
         relation = "an equal" if tied else "a larger"
-        detail = f"index {i} got {p[i]}, but index {j}, with {relation} logit, got {p[j]}"
-        return Miss("law", detail, "LAW-2" if tied else "LAW-5")
-    return None
+        detail = f"index {i} got {p[row, i]}, but index {j}, with {relation} logit, got {p[row, j]}"
+        misses[row] = Miss("law", detail, "LAW-2" if tied else "LAW-5")
+    for row, total in enumerate(map(math.fsum, p.tolist())):
+        if not math.exp(-slack) - floors <= total <= math.exp(slack) + floors:
+            misses[row] = Miss("law", f"the probabilities sum to {total!r}", "LAW-1")
+    return misses
 
 
-def broken_between(p: Floats, again: Floats, dtype: Dtype, clause: str, change: str) -> Miss | None:
-    """LAW-3 or LAW-4, on two answers that should be the same."""
-    slack = 2 * _sum_slack(len(p), dtype)
-    for first, second in ((p, again), (again, p)):
-        for index in _exceeds(first, second, dtype, slack):
-            return Miss("law", f"index {index} got {p[index]}, but {again[index]} {change}", clause)
-    return None
-
-
-def twins(request: Request) -> dict[str, Request]:
-    """For LAW-4 and LAW-3, another row that must get the same probabilities."""
-    found = {"LAW-4": request.replace(logits=expand(request.logits)[::-1])}
-    if divides_exactly(request["temperature"]) and (moved := _exact_shift(request)) is not None:
-        found["LAW-3"] = request.replace(logits=moved)
-    return found
-
-
-def broken(request: Request, p: Floats, of_twins: dict[str, Floats]) -> Miss | None:
-    miss = broken_alone(expand(request.logits), p, request.dtype)
-    for law, again in of_twins.items():
-        step, change = (-1, "with the row reversed") if law == "LAW-4" else (1, "after a shift")
-        miss = miss or broken_between(p, again[::step], request.dtype, law, change)
-    return miss
+def broken_between(p: Floats, again: Floats, dtype: Dtype, law: str) -> dict[int, Miss]:
+    """LAW-3 or LAW-4, on the answers for some rows and for their twins."""
+    again, change = (
+        (again[:, ::-1], "with the row reversed") if law == "LAW-4" else (again, "after a shift")
+    )
+    slack = 2 * _sum_slack(p.shape[1], dtype)
+    return {
+        row: Miss("law", f"index {at} got {p[row, at]}, but {again[row, at]} {change}", law)
+        for first, second in ((p, again), (again, p))
+        for row, at in _exceeds(first, second, dtype, slack)
+    }
 
 
 @np.errstate(all="ignore")
-def _exact_shift(request: Request) -> Floats | None:
-    """The logits less one of themselves, if that rounds nothing."""
-    logits = expand(request.logits)
-    finite = logits[np.isfinite(logits)]
-    for origin in (finite[0], finite.max(), 1.0):
-        moved = request.dtype.round(finite - origin)
-        exact = np.isfinite(moved).all() and all(
-            math.fsum([z, -origin, -result]) == 0
-            for z, result in set(zip(finite, moved, strict=True))
-        )
-        if origin and exact:
-            return logits - origin
-    return None
+def twins(request: Request) -> dict[str, tuple[Floats, Flags]]:
+    """For LAW-4 and LAW-3, other rows that must get the same probabilities, and which there are."""
+    z = request.rows()
+    moved, found = z.copy(), np.zeros(len(z), bool)
+    is_live = np.isfinite(z)
+    first = np.take_along_axis(z, is_live.argmax(axis=1)[:, None], axis=1)
+    for origin in (np.ones_like(first), z.max(axis=1, keepdims=True), first):
+        less = two_sum(z, -origin)  # a shift must round nothing
+        is_exact = (less.low == 0) & (request.dtype.round(less.high) == less.high)
+        usable = (is_exact | ~is_live).all(axis=1) & (origin[:, 0] != 0)
+        moved[usable] = less.high[usable]
+        found |= usable & divides_exactly(request["temperature"])
+    return {"LAW-4": (z[:, ::-1], np.ones_like(found)), "LAW-3": (moved, found)}

@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
@@ -41,6 +41,7 @@ class Failure:
     reason: str | None = None  # why it meets only a lower grade
     cause: str | None = None
     is_predicted: bool = False  # whether that fault gives this very answer
+    extent: str = ""  # of the failures that it stands for, if it was shrunk from them
     known: bool = False
 
 
@@ -76,6 +77,7 @@ class PortResult:
     problems: list[str] = field(default_factory=list)  # these fail the run
     obstacles: list[str] = field(default_factory=list)  # these prevent a verdict
     unmet: list[str] = field(default_factory=list)  # what was named, and had no judged case
+    faults: Counter[Any] = field(default_factory=Counter)  # fitted, with their telling answers
     explanations: dict[str, str] = field(default_factory=dict)  # of each cause
     settle: str = ""  # the command that would clear the obstacles, if options can
     # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).

@@ -17,6 +17,7 @@ def number(value: float, dtype: Dtype | None = None) -> str:
     """The shortest digits that identify the value: as a float32, if the dtype fits in one."""
     if not math.isfinite(value):
         return str(spell(value))
+    value += 0.0  # the sign of zero is not judged
     narrow = dtype and dtype.name != "float64" and abs(value) <= dtype.largest
     return str(np.float32(value) if narrow else float(value)).removesuffix(".0")
 

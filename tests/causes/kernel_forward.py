@@ -1,219 +1,266 @@
-"""A split-row softmax kernel (tile statistics, then a merge) with faults switched on by name."""
+"""A blocked softmax family, as a runtime would write it, with faults switched on by name."""
 
 import numpy as np
 
-TILE, LANES = 192, 8
+BLOCK = 320
 FAULTS = {
-    "no-max": "The maximum is never subtracted: exp is taken of z/T.",
-    "max-init-zero": "The maximum starts at 0, not -inf.",
-    "max-init-sentinel": "The maximum starts at -50000, not -inf.",
-    "max-first-tile": "The shift is the maximum of the first 192 logits only.",
-    "max-skips-tail": "The maximum leaves out the last n % 8 logits of a row of 8 or more.",
-    "max-global": "One maximum, of the whole array, shifts every row.",
-    "max-abs": "The shift is the largest absolute value of the finite logits.",
-    "max-in-half": "The maximum is rounded to float16 before it is subtracted.",
-    "pad-zero": "The row is padded to a multiple of 8 with logits of 0, in max and sum.",
-    "sum-skips-tail": "The sum leaves out the last n % 8 weights of a row of 8 or more.",
-    "tail-overlap": "The last vector of 8 overlaps the one before; the overlap is summed twice.",
-    "tail-unwritten": "In a row of over 192, outputs after the last whole tile of 192 stay 0.",
-    "length-cap": "Only the first 12288 logits join the maximum and the sum.",
-    "no-rescale": "The online sum is not rescaled when a tile of 192 raises the maximum.",
-    "stale-tile": "Each tile's stored weights keep the running maximum of their time.",
-    "merge-unweighted": "Tile sums, each under its own maximum, are added with no correction.",
-    "tile-local": "Each tile of 192 is normalised by itself.",
-    "masked-tile-nan": "A wholly masked tile of 192 forms -inf - -inf, so the row is NaN.",
-    "sum-eps": "3e-4 is added to the total.",
-    "sum-half": "Tile sums are accumulated in float16.",
-    "weights-bf16": "Weights are truncated to bfloat16 before they are summed and normalised.",
-    "input-half": "The logits are rounded to float16 on load.",
-    "exp-schraudolph": "exp is Schraudolph's linear bit trick, with an error of about 3%.",
-    "exp-cubic": "exp uses a cubic Taylor polynomial after range reduction, error about 7e-4.",
-    "exp2-no-log2e": "exp2 is called in place of exp, without the factor log2(e).",
-    "exp-clamp": "exp's argument is clamped to -87.3, so masks and far logits get weight 1e-38.",
-    "exp-cutoff": "A weight is set to 0 where its gap is below -13.5.",
-    "exp-wrap": "exp builds 2**k in the exponent bits, unchecked, so it wraps below -88.",
-    "logit-clamp": "Finite logits are clamped to -70..70 on load.",
-    "mask-finite": "A mask is replaced by the finite logit -30000.",
-    "rcp-approx": "The reciprocal of the total is an estimate of 11 bits, with no Newton step.",
+    "no-shift": "The maximum is never subtracted before exp.",
+    "fixed-shift": "The constant 12 is subtracted in place of the row's maximum.",
+    "max-from-zero": "The running maximum starts at 0, not at -inf.",
+    "max-from-sentinel": "The running maximum starts at -50000, not at -inf.",
+    "max-from-flt-min": "The running maximum starts at the smallest positive normal number.",
+    "max-of-tensor": "One maximum of the whole tensor shifts every row.",
+    "max-first-block": "The maximum is taken over the first 320 logits only.",
+    "max-skips-last": "The loop for the maximum stops one logit short.",
+    "max-of-abs": "The shift is the largest absolute finite logit.",
+    "max-unscaled": "The maximum of z is subtracted from z/T, without being divided by T.",
+    "no-rescale": "The online sum is not rescaled when a later block of 320 raises the maximum.",
+    "rescale-flipped": "The online sum is rescaled by exp(new - old), not exp(old - new).",
+    "stale-blocks": "Each block's weights keep the running maximum of their time, not the last.",
+    "masked-block-nan": "A leading block of 320 that is all masked forms -inf - -inf, a NaN.",
+    "tail-dropped": "In rows of over 8, the sum leaves out the last n mod 8 logits.",
+    "tail-twice": "The last vector of 16 overlaps the one before, and the overlap is summed twice.",
+    "tail-unwritten": "In rows of over 32, the last n mod 32 outputs are left at 0.",
+    "pad-zero": "Rows are padded to a multiple of 16 with logits of 0, which enter max and sum.",
+    "pad-power-of-two": "Rows are padded to a power of two with logits of 0, not of -inf.",
+    "sum-capped": "Only the first 12288 logits enter the sum.",
+    "tiles-alone": "Each tile of 2048 logits is normalised by its own maximum and sum.",
+    "sum-half": "The sum is accumulated in float16, one weight at a time.",
+    "weights-bf16": "The weights are truncated to bfloat16 after exp.",
+    "input-half": "The float32 logits are cast to float16 on load.",
+    "output-half": "The result passes through a float16 buffer.",
+    "sum-epsilon": "3e-4 is added to the sum.",
+    "sum-plus-one": "The sum holds an extra weight of a logit of 0, as for an attention sink.",
+    "sum-carried": "The sum is not reset between rows.",
+    "exp-bit-trick": "exp is a linear interpolation between powers of two, up to 6% off.",
+    "exp2-no-log2e": "exp2 is used without the factor log2(e).",
+    "log2e-short": "exp is exp2(1.44 x), with log2(e) cut to three figures.",
+    "exp-floor": "The argument of exp is clamped at -17 from below, masks too.",
+    "exp-cutoff": "Weights whose gap is below -11 are flushed to 0.",
+    "exp-wraps": "exp builds 2^k in 8 exponent bits with no range check, so k < -127 wraps.",
+    "clip-logits": "Finite logits are clipped to +-60 first.",
+    "mask-finite": "-inf is replaced by -30000.",
+    "mask-as-zero": "-inf is replaced by a logit of 0.",
+    "nan-swallowed": "NaN logits are replaced by 0 on load.",
     "temp-ignored": "The temperature is never applied.",
-    "temp-twice": "The gaps are divided by the temperature twice.",
-    "temp-multiplied": "The gaps are multiplied by the temperature.",
-    "temp-floor": "The temperature is raised to at least 0.004.",
-    "max-unscaled": "The maximum of the raw logits is subtracted from z/T.",
-    "axis-ignored": "The last axis is reduced whatever the axis.",
-    "assume-contiguous": "Strides are ignored: the input is read in memory order.",
-    "log-of-probs": "The log-probability is the log of the rounded probability, which underflows.",
-    "log-eps": "The log-probability is log(p + 2e-9).",
-    "lse-first": "The log-probability is z/T - (m/T + log S), which cancels for large logits.",
-    "lse-no-max": "logsumexp does not add the maximum back.",
-    "log2-total": "log2 of the total is used without the factor ln 2.",
-    "zero-times-inf": "The entropy forms 0 * -inf for a candidate of probability 0.",
+    "temp-multiplied": "The logits are multiplied by T.",
+    "temp-twice": "The logits are divided by T twice.",
+    "temp-floor": "The temperature is raised to at least 0.03.",
+    "axis-ignored": "The last axis is reduced, whatever axis is asked for.",
+    "axis-coerced": "All axes from the given one on are flattened to one row, as in ONNX 11.",
+    "assumes-contiguous": "The input is read in memory order, with no regard to its strides.",
+    "writes-input": "The maximum is subtracted in place, in the caller's array.",
+    "log-of-softmax": "Log-probabilities are the log of the probabilities, which underflow.",
+    "log-epsilon": "Log-probabilities are log(p + 1e-9).",
+    "log-clamped": "Probabilities are clamped at 2e-7 from below before the log.",
+    "log-base-two": "The log of the sum is log2, with no factor ln 2.",
+    "via-logsumexp": "Log-probabilities are z - (max + log sum), which rounds on large logits.",
+    "max-not-restored": "logsumexp does not add the maximum back.",
+    "lse-times-temp": "logsumexp is multiplied by T at the end.",
+    "zero-times-inf": "Entropy sums p log p with no guard for p = 0.",
+    "entropy-bits": "Entropy is in bits.",
 }
 
 
-def bits(x, keep):
-    x = np.ascontiguousarray(x, np.float32)
-    return (x.view(np.int32) & np.int32(-1 << (24 - keep))).view(np.float32)
-
-
-def exp(d, on):
-    if "exp-clamp" in on:
-        d = np.maximum(d, -87.3)
-    w = np.exp2(d) if "exp2-no-log2e" in on else np.exp(d)
-    if "exp-schraudolph" in on:
-        i = (np.clip(d, -88, 88) * 12102203 + 1064986823).astype(np.int32)
-        w = np.where(d < -87, 0, i.view(np.float32))
-    if on & {"exp-cubic", "exp-wrap"}:
-        k = np.rint(d * 1.442695041)
-        r = (d - k.astype(np.float64) * np.log(2)).astype(d.dtype)
-        if "exp-cubic" in on:
-            w = np.where(d < -103, 0, (1 + r * (1 + r * (0.5 + r / 6))) * np.exp2(k))
-        else:
-            scale = ((k.astype(np.int32) + 127) << 23).view(np.float32)
-            w = np.where(np.isneginf(d), 0, np.exp(r) * scale)
+def _exp(d, on):
+    t = d.dtype.type
+    if "exp-floor" in on:
+        d = np.maximum(d, t(-17))
     if "exp-cutoff" in on:
-        w = np.where(d < -13.5, 0, w)
-    return bits(w, 8) if "weights-bf16" in on else w
+        d = np.where(d < -11, t(-np.inf), d)
+    if "exp2-no-log2e" in on:
+        return np.exp2(d)
+    if "log2e-short" in on:
+        return np.exp2(d * t(1.44))
+    if on & {"exp-bit-trick", "exp-wraps"}:
+        y = d.astype(np.float64) * np.log2(np.e)
+        k = np.floor(y)
+        w = 1 + y - k if "exp-bit-trick" in on else np.exp2(y - k)
+        k = (k + 127) % 256 - 127 if "exp-wraps" in on else k
+        return np.where(np.isneginf(d), 0, w * np.exp2(k)).astype(t)
+    w = np.exp(d)
+    if "weights-bf16" in on:
+        w = (w.astype(np.float32).view(np.uint32) & 0xFFFF0000).view(np.float32).astype(t)
+    return w
 
 
-def gap(z, m, t):
-    d = z - m
-    return np.where(np.isinf(d), (z / 2 - m / 2) / t * 2, d / t)
+def _peak(z, on):
+    if on & {"no-shift", "fixed-shift"}:
+        return np.full((len(z), 1), 12 * ("fixed-shift" in on), z.dtype)
+    if "max-of-tensor" in on:
+        return np.full((len(z), 1), z.max())
+    if "max-first-block" in on:
+        z = z[:, :BLOCK]
+    if "max-skips-last" in on and z.shape[1] > 1:
+        z = z[:, :-1]
+    if "max-of-abs" in on:
+        z = np.where(np.isneginf(z), z, np.abs(z))
+    starts = {"max-from-zero": 0, "max-from-sentinel": -5e4}
+    starts["max-from-flt-min"] = np.finfo(z.dtype).tiny
+    start = max((v for k, v in starts.items() if k in on), default=-np.inf)
+    return z.max(1, keepdims=True, initial=start)
 
 
-def tiles(z, fill, size=TILE):
-    padded = np.full((len(z), -(-z.shape[1] // size) * size), fill, z.dtype)
-    padded[:, : z.shape[1]] = z
-    return padded.reshape(len(z), -1, size)
+def _safe(m):
+    return np.where(np.isneginf(m), 0, m)
 
 
-def peak(z, on):
+def _online(z, temp, on):
+    m = np.full((len(z), 1), -np.inf, z.dtype)
+    total, seen = np.zeros_like(m), []
+    for i in range(0, z.shape[1], BLOCK):
+        block = z[:, i : i + BLOCK]
+        new = np.maximum(m, _peak(block, on))
+        shift = new if "masked-block-nan" in on else _safe(new)
+        step = (m - shift) / temp
+        if "rescale-flipped" in on:
+            step = np.where(np.isneginf(m), step, -step)
+        if "no-rescale" not in on:
+            total = total * np.exp(step)
+        seen.append(_exp((block - shift) / temp, on))
+        total, m = total + seen[-1].sum(1, keepdims=True), new
+    d = (z - _safe(m)) / temp
+    return m, d, np.hstack(seen) if "stale-blocks" in on else _exp(d, on), total
+
+
+def _stats(z, temp, on):
     n = z.shape[1]
-    if "max-first-tile" in on:
-        z = z[:, :TILE]
-    if "max-skips-tail" in on and n >= LANES:
-        z = z[:, : n - n % LANES]
-    if "max-abs" in on:
-        z = np.where(np.isinf(z), z, abs(z))
-    start = 0 if "max-init-zero" in on else -5e4 if "max-init-sentinel" in on else -np.inf
-    m = z.max(1, keepdims=True, initial=start)
-    if "max-global" in on:
-        m[:] = m.max()
-    if "max-in-half" in on:
-        m = m.astype(np.float16).astype(z.dtype)
-    return np.zeros_like(m) if "no-max" in on else m
-
-
-def statistics(z, t, on):
-    """The maximum, gaps, weights and total of each row."""
-    n = z.shape[1]
-    seen = z[:, :12288] if "length-cap" in on else z
+    if on & {"no-rescale", "rescale-flipped", "stale-blocks", "masked-block-nan"}:
+        return _online(z, temp, on)
     if "pad-zero" in on:
-        seen = tiles(seen, 0, LANES).reshape(len(z), -1)
-    m = peak(seen, on)
-    if "sum-skips-tail" in on and n >= LANES:
-        seen = seen[:, : n - n % LANES]
-    if "tail-overlap" in on and n > LANES and n % LANES:
-        seen = np.hstack([seen[:, : n - n % LANES], seen[:, -LANES:]])
-    blocks = tiles(seen, -np.inf)
-    local, shift = blocks.max(2), np.where(np.isneginf(m), 0, m)
-    base = np.broadcast_to(shift, local.shape)
-    if on & {"no-rescale", "stale-tile"}:
-        running = np.maximum.accumulate(local, 1)
-        running = np.where(np.isneginf(running), 0, running)
-        base = running if "no-rescale" in on else base
-    if on & {"merge-unweighted", "tile-local"}:
-        base = np.where(np.isneginf(local), 0, local)
-    parts = exp(gap(blocks, base[..., None], t), on)
-    parts = np.where(tiles(np.ones_like(seen), 0) > 0, parts, 0).sum(2)
-    if "masked-tile-nan" in on:
-        parts = np.where(np.isneginf(local), local - local, parts)
-    s = parts.sum(1, keepdims=True)
+        z = np.pad(z, ((0, 0), (0, -n % 16)))
+    if "pad-power-of-two" in on:
+        z = np.pad(z, ((0, 0), (0, (1 << (n - 1).bit_length()) - n)))
+    m = _safe(_peak(z, on))
+    d = z / temp - m if "max-unscaled" in on else (z - m) / temp
+    w = terms = _exp(d, on)
+    if "tail-dropped" in on and n > 8:
+        terms = w[:, : n - n % 8]
+    if "tail-twice" in on and n > 16 and n % 16:
+        terms = np.hstack([w[:, : n - n % 16], w[:, -16:]])
+    if "sum-capped" in on:
+        terms = terms[:, :12288]
+    total = np.ascontiguousarray(terms).sum(1, keepdims=True)
     if "sum-half" in on:
-        s = parts.cumsum(1, dtype=np.float16)[:, -1:].astype(z.dtype)
-    if "tile-local" in on:
-        shift = base.repeat(TILE, 1)[:, :n]
-        s = np.where(parts == 0, 1, parts).repeat(TILE, 1)[:, :n]
-    if "stale-tile" in on:
-        shift = running.repeat(TILE, 1)[:, :n]
-    d = gap(z, shift, t)
-    return m, d, exp(d, on), s + 3e-4 if "sum-eps" in on else s
+        total = np.cumsum(terms.astype(np.float16), 1)[:, -1:].astype(z.dtype)
+    if "sum-carried" in on:
+        total = np.cumsum(total, 0)
+    if "sum-epsilon" in on:
+        total = total + 3e-4
+    if "sum-plus-one" in on:
+        total = total + np.exp(-m / temp)
+    return m, d[:, :n], w[:, :n], total
 
 
-def rows(op, z, t, target, on):
-    if "input-half" in on:
-        z = z.astype(np.float16).astype(z.dtype)
-    if "logit-clamp" in on:
-        z = np.where(np.isinf(z), z, np.clip(z, -70, 70))
-    if "mask-finite" in on:
-        z = np.where(np.isneginf(z), -30000, z)
-    t = z.dtype.type(1 if "temp-ignored" in on else max(t, 0.004) if "temp-floor" in on else t)
-    t = t * t if "temp-twice" in on else 1 / t if "temp-multiplied" in on else t
-    if "max-unscaled" in on:
-        m = peak(z, on)
-        d, t = z / t - m, 1
-        w = exp(d, on)
-        s = w.sum(1, keepdims=True)
-    else:
-        m, d, w, s = statistics(z, t, on)
-    p = w * (bits(1 / s, 11) if "rcp-approx" in on else 1 / s)
-    log_s = np.log2(s) if "log2-total" in on else np.log(s)
+def _rows(op, z, temp, target, on):
+    m, d, w, total = _stats(z, temp, on)
+    p = w / total
+    if op == "softmax":
+        return p
+    log_total = np.log2(total) if "log-base-two" in on else np.log(total)
     if op == "logsumexp":
-        return log_s if "lse-no-max" in on else m / t + log_s
-    log_p = z / t - (m / t + log_s) if "lse-first" in on else d - log_s
-    if on & {"log-of-probs", "log-eps"}:
-        log_p = np.log(p + 2e-9 if "log-eps" in on else p)
-    if op == "entropy":
-        terms = p * log_p if "zero-times-inf" in on else np.where(p == 0, 0, p * log_p)
-        return -terms.sum(1, keepdims=True)
+        out = log_total if "max-not-restored" in on else m / temp + log_total
+        return (out * temp if "lse-times-temp" in on else out)[:, 0]
+    logp = z / temp - (m / temp + log_total) if "via-logsumexp" in on else d - log_total
+    if "log-of-softmax" in on:
+        logp = np.log(p)
+    if "log-epsilon" in on:
+        logp = np.log(p + 1e-9)
+    if "log-clamped" in on:
+        logp = np.log(np.maximum(p, 2e-7))
+    if op == "log_softmax":
+        return logp
     if op == "cross_entropy":
-        return -np.take_along_axis(log_p, np.reshape(target, (-1, 1)), 1)
-    out = p if op == "softmax" else log_p
-    if "tail-unwritten" in on and z.shape[1] > TILE:
-        out[:, z.shape[1] // TILE * TILE :] = 0
-    return out
+        return -logp[np.arange(len(z)), np.ravel(target)]
+    out = -(p * logp if "zero-times-inf" in on else np.where(p == 0, 0, p * logp)).sum(1)
+    return out / 0.6931471805599453 if "entropy-bits" in on else out
+
+
+def _run(op, x, temp, axis, target, on):
+    t, temp = x.dtype.type, x.dtype.type(temp)
+    if "temp-floor" in on:
+        temp = max(temp, t(0.03))
+    if "temp-ignored" in on:
+        temp = t(1)
+    if "temp-multiplied" in on:
+        temp = 1 / temp
+    if "temp-twice" in on:
+        temp = temp * temp
+    if "axis-ignored" in on:
+        axis = -1
+    if "writes-input" in on and x.flags.writeable:
+        x -= x.max(axis, keepdims=True)
+    if "assumes-contiguous" in on:
+        x = x.ravel("K").reshape(x.shape)
+    shape = x.shape
+    if "axis-coerced" in on:
+        x, axis = x.reshape(*shape[: axis % x.ndim], -1), -1
+    x = np.moveaxis(x, axis, -1)
+    n = x.shape[-1]
+    z = np.ascontiguousarray(x).reshape(-1, n)
+    if "input-half" in on:
+        z = z.astype(np.float16).astype(t)
+    if "clip-logits" in on:
+        z = np.where(np.isfinite(z), np.clip(z, -60, 60), z)
+    if on & {"mask-finite", "mask-as-zero"}:
+        z = np.where(np.isneginf(z), t(-3e4 * ("mask-finite" in on)), z)
+    if "nan-swallowed" in on:
+        z = np.where(np.isnan(z), 0, z)
+    if "tiles-alone" in on:
+        tiles = [z[:, i : i + 2048] for i in range(0, n, 2048)]
+        out = np.hstack([_rows(op, tile, temp, target, on) for tile in tiles])
+    else:
+        out = _rows(op, z, temp, target, on)
+    if "output-half" in on:
+        out = out.astype(np.float16).astype(t)
+    if out.ndim == 1:
+        return out.reshape(x.shape[:-1])
+    if "tail-unwritten" in on and n > 32:
+        out[:, n - n % 32 :] = 0
+    return np.moveaxis(out.reshape(x.shape), -1, axis).reshape(shape)
 
 
 def build(op, *faults):
     on = set(faults)
-    assert on <= set(FAULTS)
+    assert on <= FAULTS.keys()
 
-    def run(x, target, t, axis):
-        if "assume-contiguous" in on:
-            x = x.ravel("K").reshape(x.shape)
-        axis = -1 if "axis-ignored" in on else axis
-        x = np.moveaxis(x, axis, -1)
-        with np.errstate(all="ignore"):
-            out = rows(op, np.ascontiguousarray(x).reshape(-1, x.shape[-1]), t, target, on)
-        if op in ("softmax", "log_softmax"):
-            return np.moveaxis(out.reshape(x.shape), -1, axis)
-        return out.reshape(x.shape[:-1])
-
+    @np.errstate(all="ignore")
     def plain(logits, temperature=1.0, axis=-1):
-        return run(logits, None, temperature, axis)
+        return _run(op, np.asarray(logits), temperature, axis, None, on)
 
+    @np.errstate(all="ignore")
     def loss(logits, target, temperature=1.0, axis=-1):
-        return run(logits, target, temperature, axis)
+        return _run(op, np.asarray(logits), temperature, axis, target, on)
 
     return loss if op == "cross_entropy" else plain
 
 
-OPS = {
-    "log_softmax": "max-init-sentinel tail-overlap log-of-probs input-half temp-twice",
-    "logsumexp": "merge-unweighted lse-no-max log2-total max-first-tile",
-    "cross_entropy": "length-cap log-eps lse-first logit-clamp",
-    "entropy": "zero-times-inf temp-ignored",
+SINGLES = {
+    "softmax": """no-shift fixed-shift max-from-zero max-from-flt-min max-of-tensor
+        max-first-block max-of-abs max-unscaled no-rescale stale-blocks masked-block-nan
+        tail-dropped tail-unwritten pad-zero tiles-alone sum-half weights-bf16 output-half
+        sum-epsilon sum-plus-one sum-carried exp-bit-trick exp2-no-log2e exp-floor exp-cutoff
+        exp-wraps clip-logits mask-finite nan-swallowed temp-multiplied temp-floor axis-coerced
+        assumes-contiguous""",
+    "log_softmax": """max-from-sentinel tail-twice input-half temp-twice axis-ignored
+        log-of-softmax log-epsilon log-base-two""",
+    "logsumexp": """max-skips-last rescale-flipped pad-power-of-two log2e-short
+        max-not-restored lse-times-temp""",
+    "entropy": "mask-as-zero temp-ignored zero-times-inf entropy-bits",
+    "cross_entropy": "sum-capped log-clamped via-logsumexp",
 }
-OP_OF = {name: op for op, names in OPS.items() for name in names.split()}
-CASES = [(OP_OF.get(name, "softmax"), (name,)) for name in FAULTS] + [
-    ("softmax", ("no-max", "sum-eps")),
-    ("softmax", ("max-init-zero", "sum-skips-tail")),
+CASES = [(op, (name,)) for op, names in SINGLES.items() for name in names.split()] + [
+    ("softmax", ("no-shift", "sum-epsilon")),
+    ("softmax", ("max-from-zero", "tail-dropped")),
     ("softmax", ("no-rescale", "temp-floor")),
-    ("softmax", ("exp-cubic", "masked-tile-nan")),
-    ("softmax", ("pad-zero", "temp-multiplied")),
-    ("softmax", ("max-global", "mask-finite")),
-    ("log_softmax", ("log-of-probs", "axis-ignored")),
-    ("logsumexp", ("max-init-zero", "length-cap")),
-    ("cross_entropy", ("log-eps", "temp-ignored")),
-    ("entropy", ("zero-times-inf", "no-max")),
+    ("softmax", ("pad-zero", "writes-input")),
+    ("softmax", ("clip-logits", "axis-coerced")),
+    ("softmax", ("sum-half", "max-of-tensor")),
+    ("softmax", ("masked-block-nan", "assumes-contiguous")),
+    ("softmax", ("exp-floor", "temp-multiplied")),
+    ("log_softmax", ("log-of-softmax", "axis-ignored")),
+    ("log_softmax", ("max-from-sentinel", "temp-twice")),
+    ("logsumexp", ("pad-power-of-two", "lse-times-temp")),
+    ("entropy", ("zero-times-inf", "temp-ignored")),
+    ("cross_entropy", ("log-clamped", "sum-capped")),
 ]

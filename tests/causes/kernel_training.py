@@ -1,217 +1,211 @@
-"""Fused loss and gradient kernels with faults switched on by name."""
+"""Fused losses and backward kernels, with faults switched on by name."""
 
 import numpy as np
 
-TILE = 320
 FAULTS = {
-    "mean-counts-ignored": "The mean's divisor counts ignored rows too.",
-    "mean-ignores-weights": "A weighted mean divides by the count of kept rows, not their weight.",
-    "ignore-negative-only": "Only negative targets are ignored, not an index that is a class.",
-    "ignored-grad-leak": "An ignored row gets the gradient p * upstream in place of 0.",
-    "smooth-others": "Smoothing gives eps/(n-1) to the other classes and none to the target.",
-    "smooth-no-shrink": "Smoothing adds eps/n to each label, but does not scale by 1 - eps.",
-    "smooth-target-weight": "The smoothing term takes the target's weight, not each class's own.",
-    "grad-no-smoothing": "The backward pass leaves label smoothing out.",
-    "grad-weight-label-only": "The gradient weights the label, but does not scale p by its sum.",
-    "z-loss-shifted": "The z-loss squares log S, without the maximum added back.",
-    "z-grad-half": "The z-loss's gradient lacks its factor 2.",
+    "mean-counts-ignored": "The mean divides by all rows, the ignored ones too.",
+    "mean-ignores-weights": "The weighted mean divides by the number of kept rows.",
+    "mean-of-chunks": "The mean is the plain average of the means of chunks of 3 rows.",
+    "mean-of-elements": "The mean divides by rows times classes.",
+    "ignore-negative-only": "Only a negative ignore_index is honoured.",
+    "ignored-row-gradient": "An ignored row keeps the softmax term of its gradient.",
+    "smooth-others": "Smoothing gives eps/(n-1) to each other class and none to the target.",
+    "smooth-keeps-target": "Smoothing adds eps/n but does not scale the label by 1 - eps.",
+    "smooth-forgotten": "The backward pass leaves out label smoothing.",
+    "smooth-target-weight": "The smoothing term takes the target's weight, not each class's.",
+    "weight-forgotten": "The class weights are never applied.",
+    "weight-on-label-only": "The gradient is p - label, with p not scaled by the label's weight.",
+    "z-no-max": "The z-loss squares the log of the shifted sum, without the maximum.",
+    "z-on-ignored": "The z-loss is added for ignored rows too.",
+    "z-half-gradient": "The gradient of the z-loss lacks its factor 2.",
     "cap-no-chain": "The gradient lacks the soft cap's factor 1 - tanh^2.",
-    "cap-unmasks": "The soft cap turns a mask into the finite logit -softcap.",
-    "cap-target-raw": "The target's logit is read before the cap, and the logsumexp after it.",
-    "upstream-ignored": "The backward pass takes the upstream to be 1.",
-    "upstream-row-zero": "Every row is given the first row's upstream.",
-    "grad-no-temperature": "The gradient is not divided by the temperature.",
-    "grad-mean-undivided": "The gradient of a mean is that of the sum.",
-    "dot-first-tile": "The backward sum over the row covers only the first 320 elements.",
-    "diagonal-only": "softmax's gradient is p * (1 - p) * g, the Jacobian's diagonal alone.",
-    "saved-probs-half": "The probabilities are saved for the backward pass in float16.",
-    "grad-filter": "Probabilities below 2**-12 are taken as 0 in the backward pass.",
-    "zero-label-nan": "A label of 0 is multiplied by an infinite log, which gives NaN.",
-    "mean-over-elements": "The mean of a soft-label loss divides by rows * classes.",
+    "cap-chain-twice": "The soft cap's derivative takes tanh of the already capped logits.",
+    "cap-unmasks": "The soft cap turns -inf into -softcap.",
+    "cap-hard": "The soft cap is a hard clip to +-softcap.",
+    "label-zero-nan": "A label of 0 is multiplied by the infinite loss of a masked class.",
+    "kl-no-entropy": "The KL divergence lacks the term sum q log q.",
+    "kl-log-zero": "q log q is formed with no guard for q = 0.",
+    "upstream-ignored": "The backward pass takes the upstream gradient to be 1.",
+    "upstream-first": "Every row uses the first row's upstream gradient.",
+    "no-temp-chain": "The gradient is not divided by T.",
+    "diagonal-only": "The softmax gradient is g p (1 - p), the Jacobian's diagonal alone.",
+    "dot-first-block": "The sum of p g covers only the first 768 columns.",
+    "softmax-formula": "The log_softmax gradient subtracts p times sum(p g), not p times sum(g).",
+    "saved-half": "The probabilities are saved for the backward pass in float16.",
+    "entropy-no-centre": "The entropy gradient is -p (log p + 1), without the softmax Jacobian.",
 }
 
 
-def normalise(z, t):
+def _rows(x, axis, dtype):
+    x = np.moveaxis(np.asarray(x, dtype), axis, -1)
+    return np.ascontiguousarray(x).reshape(-1, x.shape[-1])
+
+
+def _sum(x):
+    return x.sum(1, keepdims=True)
+
+
+def _stats(z, temp, on):
     m = z.max(1, keepdims=True)
-    d = np.where(np.isinf(z - m), (z / 2 - m / 2) / t * 2, (z - m) / t)
+    d = (z - m) / temp
     w = np.exp(d)
-    s = total(w)
-    return w / s, np.log(s) - d, m / t, np.log(s)
+    total = _sum(w)
+    p = (w / total).astype(np.float16).astype(z.dtype) if "saved-half" in on else w / total
+    return p, np.log(total) - d, np.log(total) + (0 if "z-no-max" in on else m / temp)
 
 
-def total(x):
-    padded = np.zeros((len(x), -(-x.shape[1] // TILE) * TILE), x.dtype)
-    padded[:, : x.shape[1]] = x
-    return padded.reshape(len(x), -1, TILE).sum(2).sum(1, keepdims=True)
+def _upstream(g, on):
+    if "upstream-ignored" in on:
+        return np.ones_like(g)
+    return g[:1] if "upstream-first" in on else g
 
 
-def saved(p, on):
-    if "saved-probs-half" in on:
-        p = p.astype(np.float16).astype(p.dtype)
-    return np.where(p < 2**-12, 0, p) if "grad-filter" in on else p
+def _finish(grad, z, x, temp, axis, on):
+    grad = np.where(np.isneginf(z) & ~np.isnan(grad), 0, grad)
+    grad = grad if "no-temp-chain" in on else grad / temp
+    return np.moveaxis(grad.reshape(np.moveaxis(x, axis, -1).shape), -1, axis)
 
 
-def incoming(g, z, on):
-    g = np.asarray(g, z.dtype)
-    g = g.reshape(len(z) if g.size > 1 else 1, -1)
-    if "upstream-row-zero" in on:
-        g = g[:1]
-    return np.ones_like(g) if "upstream-ignored" in on else g
-
-
-def gradient(op, z, g, t, on):
-    p, nll, _, _ = normalise(z, t)
-    p, g = saved(p, on), incoming(g, z, on)
-    stop = TILE if "dot-first-tile" in on else None
+def _backward(op, x, upstream, temp, axis, on):
+    t = x.dtype.type
+    z, temp = _rows(x, axis, t), t(temp)
+    p, nll, _ = _stats(z, temp, on)
+    wide = "softmax" in op
+    g = _upstream(_rows(upstream, axis, t) if wide else np.asarray(upstream, t).reshape(-1, 1), on)
     if op == "softmax_backward":
-        out = p * (1 - p) * g if "diagonal-only" in on else p * (g - total((p * g)[:, :stop]))
+        dot = _sum((p * g)[:, : 768 if "dot-first-block" in on else None])
+        grad = g * p * (1 - p) if "diagonal-only" in on else p * (g - dot)
     elif op == "log_softmax_backward":
-        out = g - p * total(g[:, :stop])
+        grad = g - p * _sum(p * g if "softmax-formula" in on else g)
     elif op == "logsumexp_backward":
-        out = p * g
+        grad = p * g
     else:
         nll = np.where(p == 0, 0, nll)
-        out = p * (nll - total(p * nll)) * g
-    return out if "grad-no-temperature" in on else out / t
+        grad = p * (nll - (1 if "entropy-no-centre" in on else _sum(p * nll))) * g
+    return _finish(grad, z, x, temp, axis, on)
 
 
-def loss(op, raw, y, g, t, ignore, weight, eps, z_loss, cap, reduction, on):
-    (count, n), real, z = raw.shape, raw.dtype.type, raw
-    w = np.ones(n, real) if weight is None else np.asarray(weight, real)
-    keep, divisor = np.ones((count, 1), bool), count * n if "mean-over-elements" in on else count
-    hard = op.startswith("cross")
-    if hard:
-        y = np.reshape(y, (-1, 1))
-        keep = y >= 0 if "ignore-negative-only" in on or ignore is None else y != ignore
-        q = (np.arange(n) == y).astype(real)
-        own = w[np.where(keep, y, 0)]
-        divisor = real(keep.sum()) if "mean-ignores-weights" in on else (own * keep).sum()
-        if "mean-counts-ignored" in on:
-            divisor = divisor + real((~keep).sum())
+def _loss(op, on, logits, temperature, axis, reduction, upstream=None, target=None,
+          probabilities=None, ignore_index=None, weight=None, label_smoothing=0.0, z_loss=0.0,
+          softcap=None):
+    x = np.asarray(logits)
+    t = x.dtype.type
+    raw = z = _rows(x, axis, t)
+    (rows, n), temp, eps, lam = z.shape, t(temperature), float(label_smoothing), t(z_loss)
+    if softcap:
+        cap = t(softcap)
+        z = np.clip(raw, -cap, cap) if "cap-hard" in on else cap * np.tanh(raw / cap)
+        z = np.where(np.isposinf(raw) if "cap-unmasks" in on else np.isinf(raw), raw, z)
+    p, nll, lse = _stats(z, temp, on)
+    w = np.ones(n, t) if weight is None or "weight-forgotten" in on else np.asarray(weight, t)
+    keep = np.ones((rows, 1), bool)
+    if target is None:
+        q, share = _rows(probabilities, axis, t), keep.astype(t)
     else:
-        q = np.asarray(y, real).reshape(raw.shape)
-    kept = real(count if "mean-counts-ignored" in on else keep.sum())
-    if reduction != "mean" or not keep.any() or "grad-mean-undivided" in on:
-        divisor = kept = 1
-    if cap:
-        tanh = np.tanh(raw / cap)
-        z = cap * tanh if "cap-unmasks" in on else np.where(np.isneginf(raw), raw, cap * tanh)
-    p, nll, top, log_s = normalise(z, t)
-    lse = log_s if "z-loss-shifted" in on else top + log_s
-    eps = 0 if "grad-no-smoothing" in on else eps
-    spread = (1 - q) * (eps / max(n - 1, 1)) if "smooth-others" in on else eps / n
-    label = (1 if "smooth-no-shrink" in on else 1 - eps) * q * w
-    label = label + spread * (own if "smooth-target-weight" in on else w)
-    if g is None:
-        if cap and "cap-target-raw" in on:
-            nll = np.where(q > 0, top + log_s - raw / t, nll)
-        terms = label * (nll + np.log(q) if op == "kl_divergence" else nll)
-        out = total(terms if "zero-label-nan" in on else np.where(label == 0, 0, terms)) / divisor
-        out = np.where(keep, out + z_loss * lse * lse / kept if z_loss else out, 0)[:, 0]
-        return out if reduction == "none" else out.sum()
-    p, g = saved(p, on), incoming(g, z, on)
-    out = (p * (1 if "grad-weight-label-only" in on else total(label)) - label) / divisor
-    if z_loss:
-        out = out + (1 if "z-grad-half" in on else 2) * z_loss * lse * p / kept
-    if cap and "cap-no-chain" not in on:
-        out = out * (1 - tanh * tanh)
-    out = np.where(keep, out, p if "ignored-grad-leak" in on else 0) * g
-    return out if "grad-no-temperature" in on else out / t
+        target = np.reshape(target, (-1, 1))
+        if ignore_index is not None and (ignore_index < 0 or "ignore-negative-only" not in on):
+            keep = target != ignore_index
+        q = (np.arange(n) == target).astype(t)
+        share = _sum(q * w) * keep
+    eps = 0.0 if "smooth-forgotten" in on else eps
+    spread = (1 - q) * (eps / max(n - 1, 1)) if "smooth-others" in on else t(eps / n)
+    label = q * w * (1 if "smooth-keeps-target" in on else 1 - eps)
+    label = label + spread * (share if "smooth-target-weight" in on else w)
+    count = div = t(1)
+    if reduction == "mean":
+        count = t(max(keep.sum(), 1))
+        div = count if "mean-ignores-weights" in on or not keep.any() else share.sum()
+        if "mean-counts-ignored" in on:
+            count, div = t(rows), share.sum() + t((~keep).sum())
+        if "mean-of-elements" in on:
+            div = div * n
+    if upstream is not None:
+        mass = 1 if "weight-on-label-only" in on else _sum(label)
+        grad = (p * mass - label) / div
+        if lam:
+            grad = grad + (1 if "z-half-gradient" in on else 2) * lam * lse * p / count
+        grad = np.where(keep, grad, p / div if "ignored-row-gradient" in on else 0)
+        if softcap and "cap-no-chain" not in on:
+            grad = grad * (1 - np.tanh((z if "cap-chain-twice" in on else raw) / cap) ** 2)
+        grad = grad * _upstream(np.asarray(upstream, t).reshape(-1, 1), on)
+        return _finish(grad, raw, x, temp, axis, on)
+    if op == "kl_divergence" and "kl-no-entropy" not in on:
+        nll = nll + np.log(q if "kl-log-zero" in on else np.where(q == 0, 1, q))
+    skip = (label == 0) & ~np.isnan(p) & on.isdisjoint({"label-zero-nan", "kl-log-zero"})
+    loss = np.where(keep, _sum(np.where(skip, 0, label * nll)), 0)
+    extra = np.where(keep | ("z-on-ignored" in on), lam * lse * lse if lam else t(0), 0)
+    if reduction == "none":
+        return (loss + extra).reshape(np.moveaxis(x, axis, -1).shape[:-1])
+    if reduction == "mean" and "mean-of-chunks" in on:
+        parts = [slice(i, i + 3) for i in range(0, rows, 3)]
+        means = [loss[s].sum() / (share[s].sum() or t(1)) for s in parts]
+        return np.mean(means) + extra.sum() / count
+    return (loss / div).sum() + (extra / count).sum()
 
 
 def build(op, *faults):
     on = set(faults)
-    assert on <= set(FAULTS)
+    assert on <= FAULTS.keys()
 
-    def run(x, y, g, t, reduction="none", ignore=None, weight=None, eps=0, z_loss=0, cap=0):
-        z, t = np.ascontiguousarray(x).reshape(-1, x.shape[-1]), x.dtype.type(t)
-        settings = ignore, weight, float(eps), float(z_loss), float(cap), reduction
+    def run(given):
+        names = given.keys() - {"run"}
         with np.errstate(all="ignore"):
-            out = gradient(op, z, g, t, on) if y is None else loss(op, z, y, g, t, *settings, on)
-        if g is not None:
-            return out.reshape(x.shape)
-        return out.reshape(x.shape[:-1]) if reduction == "none" else out
+            return _loss(op, on, **{name: given[name] for name in names})
 
-    def plain(logits, upstream, temperature=1.0):
-        return run(logits, None, upstream, temperature)
+    def hard(logits, target, temperature=1.0, axis=-1, ignore_index=None, weight=None,
+             label_smoothing=0.0, z_loss=0.0, softcap=None, reduction="none"):
+        return run(locals())
 
-    def hard(
-        logits,
-        target,
-        temperature=1.0,
-        reduction="none",
-        ignore_index=None,
-        weight=None,
-        label_smoothing=0.0,
-        z_loss=0.0,
-        softcap=0.0,
-    ):
-        return run(
-            logits,
-            target,
-            None,
-            temperature,
-            reduction,
-            ignore_index,
-            weight,
-            label_smoothing,
-            z_loss,
-            softcap,
-        )
+    def hard_back(logits, target, upstream, temperature=1.0, axis=-1, ignore_index=None,
+                  weight=None, label_smoothing=0.0, z_loss=0.0, softcap=None, reduction="none"):
+        return run(locals())
 
-    def hard_back(
-        logits,
-        target,
-        upstream,
-        temperature=1.0,
-        reduction="none",
-        ignore_index=None,
-        weight=None,
-        label_smoothing=0.0,
-        z_loss=0.0,
-        softcap=0.0,
-    ):
-        return run(
-            logits,
-            target,
-            upstream,
-            temperature,
-            reduction,
-            ignore_index,
-            weight,
-            label_smoothing,
-            z_loss,
-            softcap,
-        )
+    def soft(logits, probabilities, temperature=1.0, axis=-1, weight=None, label_smoothing=0.0,
+             z_loss=0.0, softcap=None, reduction="none"):
+        return run(locals())
 
-    def soft(logits, probabilities, temperature=1.0, reduction="none"):
-        return run(logits, probabilities, None, temperature, reduction)
+    def soft_back(logits, probabilities, upstream, temperature=1.0, axis=-1, weight=None,
+                  label_smoothing=0.0, z_loss=0.0, softcap=None, reduction="none"):
+        return run(locals())
 
-    def soft_back(logits, probabilities, upstream, temperature=1.0, reduction="none"):
-        return run(logits, probabilities, upstream, temperature, reduction)
+    def kl(logits, probabilities, temperature=1.0, axis=-1, reduction="none"):
+        return run(locals())
 
-    back = op.endswith("_backward")
-    if op.startswith("cross"):
-        return hard_back if back else hard
-    if op.startswith(("soft_", "kl")):
-        return soft_back if back else soft
-    return plain
+    def kl_back(logits, probabilities, upstream, temperature=1.0, axis=-1, reduction="none"):
+        return run(locals())
+
+    @np.errstate(all="ignore")
+    def back(logits, upstream, temperature=1.0, axis=-1):
+        return _backward(op, np.asarray(logits), upstream, temperature, axis, on)
+
+    losses = {
+        "cross_entropy": (hard, hard_back),
+        "soft_cross_entropy": (soft, soft_back),
+        "kl_divergence": (kl, kl_back),
+    }
+    return losses.get(op.removesuffix("_backward"), (None, back))[op.endswith("_backward")]
 
 
-OPS = {
-    "cross_entropy": "mean-counts-ignored mean-ignores-weights ignore-negative-only smooth-others "
-    "smooth-no-shrink smooth-target-weight z-loss-shifted cap-unmasks cap-target-raw",
-    "softmax_backward": "dot-first-tile diagonal-only",
-    "log_softmax_backward": "saved-probs-half",
-    "kl_divergence_backward": "grad-no-temperature",
-    "soft_cross_entropy": "zero-label-nan",
-    "kl_divergence": "mean-over-elements",
+SINGLES = {
+    "cross_entropy": """mean-counts-ignored mean-ignores-weights mean-of-chunks
+        ignore-negative-only smooth-others smooth-target-weight z-no-max z-on-ignored
+        cap-unmasks cap-hard""",
+    "soft_cross_entropy": "smooth-keeps-target weight-forgotten label-zero-nan",
+    "kl_divergence": "mean-of-elements kl-no-entropy kl-log-zero",
+    "cross_entropy_backward": """ignored-row-gradient smooth-forgotten weight-on-label-only
+        z-half-gradient cap-no-chain cap-chain-twice upstream-first""",
+    "kl_divergence_backward": "no-temp-chain",
+    "soft_cross_entropy_backward": "upstream-ignored",
+    "softmax_backward": "diagonal-only dot-first-block",
+    "log_softmax_backward": "softmax-formula",
+    "logsumexp_backward": "saved-half",
+    "entropy_backward": "entropy-no-centre",
 }
-OP_OF = {name: op for op, names in OPS.items() for name in names.split()}
-CASES = [(OP_OF.get(name, "cross_entropy_backward"), (name,)) for name in FAULTS] + [
+CASES = [(op, (name,)) for op, names in SINGLES.items() for name in names.split()] + [
     ("cross_entropy", ("mean-counts-ignored", "smooth-others")),
-    ("cross_entropy", ("mean-ignores-weights", "cap-unmasks")),
-    ("cross_entropy_backward", ("cap-no-chain", "z-grad-half")),
-    ("cross_entropy_backward", ("upstream-row-zero", "grad-no-smoothing")),
-    ("softmax_backward", ("dot-first-tile", "grad-no-temperature")),
+    ("cross_entropy", ("cap-unmasks", "z-no-max")),
+    ("kl_divergence", ("mean-of-elements", "kl-log-zero")),
+    ("cross_entropy_backward", ("cap-no-chain", "ignored-row-gradient")),
+    ("cross_entropy_backward", ("upstream-first", "z-half-gradient")),
+    ("softmax_backward", ("dot-first-block", "no-temp-chain")),
 ]

@@ -6,23 +6,34 @@ is shown for 3% of them, or a true one first for under 80%. `-v` prints each tha
 """
 
 import json
+import re
 import sys
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
+from logitcheck.causes.choosing import advice_texts
 from logitcheck.checks.gate import Gate
 from logitcheck.reports.grouping import groups
 
 LABELS = json.loads((Path(__file__).parent / "kernel_labels.json").read_text())
 
 
+def wording(group):
+    """A cause has several, such as `clipped/above`, and the one that is shown must be true."""
+    for name, text in advice_texts().items():
+        pattern = re.escape(text).replace(r"\{c\}", ".+") + "$"
+        if name.partition("/")[0] == group.cause and re.search(pattern, group.explanation):
+            return name
+    raise LookupError(group.explanation)
+
+
 def measure(case):
     module, op, faults = case
     function = import_module(module).build(op, *faults)
     found = groups(Gate(function, op=op, dtype="float32").check_whole())
-    named = [group.cause for group in found if group.cause]
+    named = [wording(group) for group in found if group.cause]
     true = {cause for fault in faults for cause in LABELS[module][fault]}
     counts = {
         "faults": 1,

@@ -22,7 +22,7 @@ from logitcheck.verdicts.results import Failure, PortResult
 from .approximations import approximation
 from .evidence import Right, Wrong
 from .fitting import Search
-from .simulation import Guess, simulated
+from .simulation import Guess, is_simulated, simulated
 
 _THOROUGH = 5  # families of one operation, or a hundred times as many fuzzed cases
 _DTYPES = ("float32", "float64", "float16", "bfloat16")
@@ -35,12 +35,12 @@ _KINDS: dict[str, Callable[[Failure], object]] = {
 
 
 @cache
-def _advice() -> dict[str, str]:
+def advice_texts() -> dict[str, str]:
     return tomllib.loads((files(__package__) / "advice.toml").read_text(encoding="utf-8"))
 
 
 def advice(name: str, c: Any = None) -> str:
-    return _advice()[name].format(c=_said(c))
+    return advice_texts()[name].format(c=_said(c))
 
 
 def _said(c: Any) -> str:
@@ -65,7 +65,7 @@ def name_causes(result: PortResult) -> None:
     for failure in result.failures:
         if failure.cause:  # it was read off the reply
             _name(result, [failure], failure.cause)
-        elif failure.kind in NUMERIC:
+        elif failure.kind in NUMERIC and is_simulated(failure.op):
             parts[CaseId.parse(failure.id)[::3]].append(failure)
     naming = _Naming(result)
     # A whole row says more than one number does, and a result more than its gradient.

@@ -7,11 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitcheck.model.arrays import Floats
-from logitcheck.model.operations import ADJUSTMENTS, CUTS
+from logitcheck.model.operations import ADJUSTMENTS, CUTS, OPERATIONS
 from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 from logitcheck.reference.gradients import times
 from logitcheck.reference.operations import gaps_of
+
+_SIMULATED = (
+    "softmax", "log_softmax", "logsumexp", "entropy", "filter", "sample",
+    "cross_entropy", "soft_cross_entropy", "kl_divergence",
+)  # fmt: skip
 
 
 class Between(NamedTuple):
@@ -41,6 +46,11 @@ class Guess(NamedTuple):
     c: Any = None
     least: str = "bfloat16"  # the code computes in the dtype, or in this if that is wider
     longer_than: int = 0  # the rows that take the faulty path
+
+
+def is_simulated(op: str) -> bool:
+    """An operation that is added gets no causes until it has its steps here."""
+    return (OPERATIONS[op].forward or op) in _SIMULATED
 
 
 def row_sum(values: Any) -> Any:

@@ -123,19 +123,62 @@ def build(op, *faults):
     assert on <= FAULTS.keys()
 
     @np.errstate(all="ignore")
-    def chain(logits, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0, logit_bias=None,
-              repetition_penalty=1.0, presence_penalty=0.0, frequency_penalty=0.0, history=None,
-              penalty_window=None):
+    def chain(
+        logits,
+        temperature=1.0,
+        top_k=0,
+        top_p=1.0,
+        min_p=0.0,
+        logit_bias=None,
+        repetition_penalty=1.0,
+        presence_penalty=0.0,
+        frequency_penalty=0.0,
+        history=None,
+        penalty_window=None,
+    ):
         x = np.asarray(logits)
-        rest = (temperature, top_k, top_p, min_p, logit_bias, repetition_penalty,
-                presence_penalty, frequency_penalty, history, penalty_window)
+        rest = (
+            temperature,
+            top_k,
+            top_p,
+            min_p,
+            logit_bias,
+            repetition_penalty,
+            presence_penalty,
+            frequency_penalty,
+            history,
+            penalty_window,
+        )
         return np.apply_along_axis(_filter, -1, x, on, *rest)
 
-    def sample(logits, uniforms, temperature=1.0, top_k=0, top_p=1.0, min_p=0.0, logit_bias=None,
-               repetition_penalty=1.0, presence_penalty=0.0, frequency_penalty=0.0, history=None,
-               penalty_window=None, draws=1):
-        p = chain(logits, temperature, top_k, top_p, min_p, logit_bias, repetition_penalty,
-                  presence_penalty, frequency_penalty, history, penalty_window)
+    def sample(
+        logits,
+        uniforms,
+        temperature=1.0,
+        top_k=0,
+        top_p=1.0,
+        min_p=0.0,
+        logit_bias=None,
+        repetition_penalty=1.0,
+        presence_penalty=0.0,
+        frequency_penalty=0.0,
+        history=None,
+        penalty_window=None,
+        draws=1,
+    ):
+        p = chain(
+            logits,
+            temperature,
+            top_k,
+            top_p,
+            min_p,
+            logit_bias,
+            repetition_penalty,
+            presence_penalty,
+            frequency_penalty,
+            history,
+            penalty_window,
+        )
         return np.apply_along_axis(_draw, -1, p, np.asarray(uniforms, np.float64), on)
 
     return sample if op == "sample" else chain

@@ -85,9 +85,22 @@ def _backward(op, x, upstream, temp, axis, on):
     return _finish(grad, z, x, temp, axis, on)
 
 
-def _loss(op, on, logits, temperature, axis, reduction, upstream=None, target=None,
-          probabilities=None, ignore_index=None, weight=None, label_smoothing=0.0, z_loss=0.0,
-          softcap=None):
+def _loss(
+    op,
+    on,
+    logits,
+    temperature,
+    axis,
+    reduction,
+    upstream=None,
+    target=None,
+    probabilities=None,
+    ignore_index=None,
+    weight=None,
+    label_smoothing=0.0,
+    z_loss=0.0,
+    softcap=None,
+):
     x = np.asarray(logits)
     t = x.dtype.type
     raw = z = _rows(x, axis, t)
@@ -152,20 +165,60 @@ def build(op, *faults):
         with np.errstate(all="ignore"):
             return _loss(op, on, **{name: given[name] for name in names})
 
-    def hard(logits, target, temperature=1.0, axis=-1, ignore_index=None, weight=None,
-             label_smoothing=0.0, z_loss=0.0, softcap=None, reduction="none"):
+    def hard(
+        logits,
+        target,
+        temperature=1.0,
+        axis=-1,
+        ignore_index=None,
+        weight=None,
+        label_smoothing=0.0,
+        z_loss=0.0,
+        softcap=None,
+        reduction="none",
+    ):
         return run(locals())
 
-    def hard_back(logits, target, upstream, temperature=1.0, axis=-1, ignore_index=None,
-                  weight=None, label_smoothing=0.0, z_loss=0.0, softcap=None, reduction="none"):
+    def hard_back(
+        logits,
+        target,
+        upstream,
+        temperature=1.0,
+        axis=-1,
+        ignore_index=None,
+        weight=None,
+        label_smoothing=0.0,
+        z_loss=0.0,
+        softcap=None,
+        reduction="none",
+    ):
         return run(locals())
 
-    def soft(logits, probabilities, temperature=1.0, axis=-1, weight=None, label_smoothing=0.0,
-             z_loss=0.0, softcap=None, reduction="none"):
+    def soft(
+        logits,
+        probabilities,
+        temperature=1.0,
+        axis=-1,
+        weight=None,
+        label_smoothing=0.0,
+        z_loss=0.0,
+        softcap=None,
+        reduction="none",
+    ):
         return run(locals())
 
-    def soft_back(logits, probabilities, upstream, temperature=1.0, axis=-1, weight=None,
-                  label_smoothing=0.0, z_loss=0.0, softcap=None, reduction="none"):
+    def soft_back(
+        logits,
+        probabilities,
+        upstream,
+        temperature=1.0,
+        axis=-1,
+        weight=None,
+        label_smoothing=0.0,
+        z_loss=0.0,
+        softcap=None,
+        reduction="none",
+    ):
         return run(locals())
 
     def kl(logits, probabilities, temperature=1.0, axis=-1, reduction="none"):

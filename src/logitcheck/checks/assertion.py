@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,10 @@ import numpy as np
 from logitcheck.adapters.frameworks import to_numpy
 from logitcheck.adapters.sampler import of_logits
 from logitcheck.host.errors import CannotCheck
+from logitcheck.host.threads import in_threads
 from logitcheck.inputs import rows
 from logitcheck.inputs.tables import Table, check_logits, of_array
+from logitcheck.model.arrays import Flags
 from logitcheck.model.cases import Batch, Stored
 from logitcheck.model.clauses import titles
 from logitcheck.model.ids import RowIds
@@ -22,6 +25,7 @@ from logitcheck.truth.errors import UNDEFINED
 from logitcheck.truth.oracle import expect
 from logitcheck.truth.reductions import is_mean_of_nothing, unreduced
 from logitcheck.truth.screen import screen_total
+from logitcheck.truth.sieve import cleared
 from logitcheck.verdicts.judge import judge_values
 from logitcheck.verdicts.measures import says_nothing
 from logitcheck.verdicts.misses import Miss, value_miss
@@ -113,6 +117,8 @@ def assert_conforms(
 def _judged_whole(
     whole: Request, table: Table, answers: Any, standard: Standard
 ) -> "list[_Unpassed]":
+    if (is_clear := cleared(whole, answers, standard)).all():
+        return []
     if whole.is_reduced:  # the divisor of a mean needs valid targets and weights
         deque(_batches(whole.replace(reduction=None, upstream=None), table, standard), maxlen=0)
     if is_mean_of_nothing(whole):
@@ -121,7 +127,9 @@ def _judged_whole(
         miss = judge_values(case, whole.flat(answers.astype(float))[None], standard).misses.get(0)
         return [_Unpassed(0, table.row_count, whole, miss)] if miss else []
     if whole.gives != "call":
-        return list(_judged(_batches(unreduced(whole), table, standard), answers, standard))
+        return list(
+            _judged(_batches(unreduced(whole), table, standard), answers, standard, is_clear)
+        )
 
     dtype = DTYPES[standard.result_dtype or whole.dtype.name]
 
@@ -188,12 +196,24 @@ def _described(first: _Unpassed, standard: Standard) -> str:
 
 
 def _judged(
-    batches: Iterable[tuple[RowIds, Batch]], answers: Any, standard: Standard
+    batches: Iterable[tuple[RowIds, Batch]], answers: Any, standard: Standard, is_clear: Flags
 ) -> Iterator[_Unpassed]:
-    for ids, batch in batches:
+    def judged(job: tuple[RowIds, Batch]) -> list[_Unpassed]:
+        ids, batch = job
+        if not (left := np.flatnonzero(~is_clear[ids.numbers]).tolist()):
+            return []
+        if len(left) < len(ids):
+            ids, batch = ids.part(left), batch.part(left)
         verdicts = judge_values(batch, answers[list(ids.numbers)].astype(float), standard)
-        for places in (verdicts.misses.keys(), verdicts.vague):
-            if places:
-                at = min(places)
-                request, miss = batch.request_at(at), verdicts.misses.get(at)
-                yield _Unpassed(ids.numbers[at], len(places), request, miss)
+        kinds = [(min(each), len(each)) for each in (verdicts.misses, verdicts.vague) if each]
+        return [
+            _Unpassed(ids.numbers[at], count, batch.request_at(at), verdicts.misses.get(at))
+            for at, count in kinds
+        ]
+
+    first: dict[bool, _Unpassed] = {}  # of the wrong and of the vague; each holds on to its block
+    for each in chain.from_iterable(in_threads(judged, batches)):
+        earlier = first.get(bool(each.miss), each._replace(rows=0))
+        lowest = each if each.row < earlier.row else earlier
+        first[bool(each.miss)] = lowest._replace(rows=earlier.rows + each.rows)
+    return iter(first.values())

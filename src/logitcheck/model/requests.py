@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Flags, Floats, Values, expand, length, plain
+from .arrays import Flags, Floats, Indexes, Values, expand, length, plain
 from .operations import OPERATIONS, SETTINGS, Per, Setting
 from .precision import DTYPES
 
@@ -171,6 +171,21 @@ class Request:
             return self.replace(**taken, shape=taken["logits"].shape, axis=-1)
         alone = {name: taken[name].item() for name, per in self.arrays.items() if per == "row"}
         return self.replace(**taken | alone, shape=None, axis=None)
+
+    def view(self, block: slice | Indexes) -> "Request":
+        """Some rows as a matrix, whose arrays keep their types. No other row is copied."""
+
+        def lines(values: NDArray[Any], per: Per) -> Any:
+            if per != "candidate" or values.ndim <= 2:
+                return self.by_row(values, per)[block]
+            places = np.unravel_index(np.r_[block], self.shape_of("row"))
+            return np.moveaxis(values, self["axis"], -1)[places]
+
+        given = {"logits": self.logits} | self.settings
+        taken = {
+            name: lines(given[name], per) for name, per in self.arrays.items() if per != "class"
+        }
+        return self.replace(**taken, shape=taken["logits"].shape, axis=-1)
 
     def fields(self) -> dict[str, Any]:
         """As JSON values, in the order of a vector file, with the logits left as they are."""

@@ -28,9 +28,12 @@ class Quantities(Protocol):
     """
 
     request: Request
-    distance: Real  # |d_i|
     level: Real  # m/T
     log_total: Real
+
+    @property
+    def distance(self) -> Real:
+        """|d_i|."""
 
     @property
     def p(self) -> Real: ...
@@ -203,6 +206,11 @@ def probability_range(dtype: Dtype, standard: Standard) -> tuple[float, float]:
     return 0.0, 1 + 4 * dtype.out + standard.rtol + standard.atol
 
 
+def harmless(dtype: Dtype, temperature: float) -> float:
+    """For logits below this size, neither z - m nor z/T can overflow."""
+    return dtype.largest / 2 * min(temperature, 1)
+
+
 @np.errstate(over="ignore", invalid="ignore")
 def strict_only(request: Request) -> Flags:
     """BND-2: which rows are not sent at `stable`."""
@@ -216,8 +224,7 @@ def strict_only(request: Request) -> Flags:
         found |= _loses_by_masks(request)
     if dtype.name != "float16" and not 4 * dtype.tiny / dtype.out <= t <= 1 / dtype.tiny:
         return found | True
-    # Below this, neither z - m nor z/T can overflow.
-    safe = dtype.largest / 2 * min(t, 1)
+    safe = harmless(dtype, t)
     if -safe < rows.min() and rows.max() < safe:
         return found
     gaps = rows - rows.max(axis=1, keepdims=True)

@@ -26,22 +26,41 @@ def composed(value: Value, stored: Stored | None = None) -> Formula:
     return Formula(value, partial(composed_bound, value, stored=stored))
 
 
-def gradient(pulled: Value, stored: Stored = lambda b: b.row.surprise * b.out) -> Formula:
-    """`pulled` is the gradient with respect to z/T."""
+def gradient(
+    pulled: Value,
+    stored: Stored = lambda b: b.row.surprise * b.out,
+    carried: Callable[[Quantities, Real], Real] | None = None,
+) -> Formula:
+    """`pulled` is the gradient with respect to z/T. For the sieve, `carried` takes how far each
+    p_i may be off, and gives no more than the rules below make of that."""
 
-    def value(row: Quantities) -> Real:
+    def scaled(row: Quantities, values: Real) -> Real:
         t = row.request["temperature"]
-        return pulled(row) if t == 1 else pulled(row) * row.constant(1 / Fraction(t), "factor")
+        return values if t == 1 else values * row.constant(1 / Fraction(t), "factor")
 
-    return composed(value, stored)
+    def least(b: Bounds, size: Real) -> Real:
+        assert carried
+        return scaled(b.row, carried(b.row, b.e(b.x(stored(b))))) + least_rounded(b, size)
+
+    formula = composed(lambda row: scaled(row, pulled(row)), stored)
+    return replace(formula, is_sieved=True, least=least) if carried else formula
+
+
+def _roundings(b: Bounds) -> float:
+    return 4 * b.u + 2 * b.out * (b.grade == "accurate")
+
+
+def least_rounded(b: Bounds, size: Real) -> Real:
+    """For the sieve: what the last steps cost a result of this size, if its terms do not cancel."""
+    across = 2 * b.across if b.row.request.shares else 0.0
+    return size * (_roundings(b) + across + b.out) + b.floor
 
 
 def composed_bound(value: Value, b: Bounds, size: Real, stored: Stored | None = None) -> Real:
     is_backward = stored is not None and b.grade != "strict"
     row: Any = _RoughRow(b, stored(b) if stored and is_backward else None)
     result = value(row)
-    roundings = 4 * b.u + 2 * b.out * (b.grade == "accurate")
-    bound = result.error + (result.size + result.error) * roundings + b.stored(size)
+    bound = result.error + (result.size + result.error) * _roundings(b) + b.stored(size)
     return bound + row.left_on_the_peak(result) if is_backward else bound
 
 

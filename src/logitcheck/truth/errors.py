@@ -31,10 +31,14 @@ def faults(request: Request) -> Iterator[tuple[str, Any]]:
         masks = np.isneginf(rows) & request["masked"]
         yield "non_finite_logit", ~(np.isfinite(rows) | masks).all(axis=1)
         yield "all_masked", masks.all(axis=1) & (not request.operation.takes_all_masked)
+    yield from setting_faults(request)
+
+
+def setting_faults(request: Request) -> Iterator[tuple[str, Any]]:
     for name, value in request.settings.items():
         if (setting := SETTINGS[name]).error and not (name == "temperature" and request.is_greedy):
             given = request.rows(name) if name in request.arrays else value
-            invalid = ~np.atleast_2d(setting.valid(given, rows.shape[1])).all(axis=1)
+            invalid = ~np.atleast_2d(setting.valid(given, request.row_length)).all(axis=1)
             yield setting.error, invalid & ~request.ignored if name == "target" else invalid
 
 

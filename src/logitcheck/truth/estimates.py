@@ -3,6 +3,7 @@
 import math
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 from weakref import proxy
 
 import numpy as np
@@ -24,33 +25,40 @@ class PlainRows:
     # The estimate and the computed bound are together off by less than this share of the bound.
     margin = 2.0**-8
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, logits: Any = None) -> None:
         self.dtype, self.temperature = request.dtype, request["temperature"]
-        self.request, logits = request, request.rows()
+        self.request, logits = request, request.rows() if logits is None else logits
         self.top = np.arange(len(logits)), logits.argmax(axis=1)
         self.peak = logits[self.top][:, None]
         self.count: Real = logits.shape[1]
         self.masked: Flags | None = None
-        if logits.min() == -np.inf:  # a masked entry gets a gap of 0 and a weight of 0
+        self.lowest = float(logits.min())  # that is not a mask
+        if self.lowest == -np.inf:  # a masked entry gets a gap of 0 and a weight of 0
             self.masked = logits == -np.inf
             self.count = self.count - self.masked.sum(axis=1, keepdims=True)
             logits = np.where(self.masked, self.peak, logits)
+            self.lowest = float(logits.min())
         self.uncapped = self.logits = logits
         if cap := request["softcap"]:
             self.tanh = np.tanh(logits / cap)
             self.logits = self.tanh * cap
             self.peak = self.logits[self.top][:, None]
         self.level = self.peak / self.temperature
-        self.distance, self.p, self.log_total = self._evaluate()
+        self._evaluate()
 
-    def _evaluate(self) -> tuple[Floats, Floats, Floats]:
+    def _evaluate(self) -> None:
+        gaps, weights, rest = self._weighed()
+        self.p: Floats = np.multiply(weights, 1 / (1 + rest), out=weights)
+        self.distance: Floats = np.negative(gaps, out=gaps)
+        self.log_total: Floats = np.log1p(rest)
+
+    def _weighed(self) -> tuple[Floats, Floats, Floats]:
+        """The gaps, the weights, and their sum without the top one."""
         gaps = self.logits - self.peak
         if self.temperature != 1:
             gaps /= self.temperature
         weights = self.unmasked(np.exp(gaps))
-        rest = self.others(weights)
-        weights *= 1 / (1 + rest)
-        return np.negative(gaps, out=gaps), weights, np.log1p(rest)
+        return gaps, weights, self.others(weights)
 
     def unmasked(self, values: Floats) -> Floats:
         if self.masked is not None:
@@ -101,9 +109,11 @@ class PlainRows:
 
     def given(self, name: str) -> Real:
         values = self.request.rows(name)
-        if values.dtype.kind == "i":
-            return (values == np.arange(self.logits.shape[1])).astype(float)
-        return values
+        if values.dtype.kind != "i":
+            return values
+        index, flags = values[:, 0].clip(0, self.logits.shape[1] - 1), np.zeros_like(self.logits)
+        flags[self.top[0], index] = index == values[:, 0]  # an ignored one may lie outside
+        return flags
 
     def log(self, name: str) -> Real:
         return np.log(np.where(self.given(name) > 0, self.given(name), 1))
@@ -142,11 +152,11 @@ class PairedRows(PlainRows):
 
     margin = 2.0**-4
 
-    def _evaluate(self) -> tuple[Floats, Floats, Floats]:
+    def _evaluate(self) -> None:
         self._pairs = paired = _Pairs(self)
-        p = paired.weights.high + paired.weights.low
-        p *= paired.inverse.high * 2.0**-pairs.LIFT
-        return paired.distance.high, p, paired.log_total.high
+        self.p = paired.weights.high + paired.weights.low
+        self.p *= paired.inverse.high * 2.0**-pairs.LIFT
+        self.distance, self.log_total = paired.distance.high, paired.log_total.high
 
     def estimate(self, formula: Formula) -> tuple[Floats, Floats]:
         result = formula.value(self._pairs)

@@ -37,6 +37,9 @@ class Formula:
     # The terms of other sums that an implementation may make, which share the weights' W (BND-9).
     other_sums: Callable[[Quantities], list[Real]] = lambda row: []
     may_be_one_sum: bool = False  # at `accurate`, since production kernels make it so
+    # Whether the sieve may pass its rows, which takes a proof that BND-10 spares them.
+    is_sieved: bool = False
+    least: Callable[[Bounds, Real], Real] | None = None  # for the sieve: a part of a composed bound
 
     def allowed(self, bounds: Bounds, size: Real, standard: Standard) -> Real:
         return widened(self.bound(bounds, size), size, standard)

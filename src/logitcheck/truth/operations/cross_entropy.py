@@ -8,7 +8,7 @@ import numpy as np
 from logitcheck.model.arrays import Flags
 from logitcheck.model.requests import Request
 from logitcheck.truth.bounds import Bounds, Quantities, Real
-from logitcheck.truth.composed import composed_bound, gradient
+from logitcheck.truth.composed import composed_bound, gradient, least_rounded
 from logitcheck.truth.formula import Formula, is_composed
 
 
@@ -59,7 +59,10 @@ def pulled(row: Quantities) -> Real:
 
 
 def value(row: Quantities) -> Real:
-    return loss(row) if is_composed(row.request) else row.at("target", row.distance) + row.log_total
+    """A plain target needs no sum over the row."""
+    if any(map(row.request.is_on, ("label_smoothing", "weight", "z_loss"))):
+        return loss(row)
+    return shared(row, row.at("target", row.distance) + row.log_total)
 
 
 def bound(b: Bounds, size: Real) -> Real:
@@ -68,5 +71,10 @@ def bound(b: Bounds, size: Real) -> Real:
     return b.row.at("target", b.a) + b.log_total + b.stored(size)
 
 
-FORMULA = Formula(value, bound, masked=inf, depends_on=labelled)
-GRADIENT = gradient(pulled)
+def least(b: Bounds, size: Real) -> Real:
+    """Of labels that add up to 1, as the sieve's do."""
+    return shared(b.row, b.log_total) + least_rounded(b, size)
+
+
+FORMULA = Formula(value, bound, masked=inf, depends_on=labelled, is_sieved=True, least=least)
+GRADIENT = gradient(pulled, carried=lambda row, off: off * shared(row, abs(row.given("upstream"))))

@@ -6,8 +6,8 @@ from math import inf
 from logitcheck.truth.bounds import Quantities, Real
 from logitcheck.truth.composed import composed
 
-from .cross_entropy import GRADIENT as GRADIENT  # the two differ by a constant
 from .cross_entropy import labelled, shared
+from .soft_cross_entropy import GRADIENT as GRADIENT  # the two differ by a constant
 
 
 def value(row: Quantities) -> Real:

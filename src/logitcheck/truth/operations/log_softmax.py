@@ -10,6 +10,7 @@ FORMULA = Formula(
     value=lambda row: -row.surprise,
     bound=lambda b, size: b.a + b.log_total + b.stored(size),
     masked=-inf,
+    is_sieved=True,
 )
 
 

@@ -9,6 +9,7 @@ FORMULA = Formula(
     value=lambda row: row.level + row.log_total,
     bound=lambda b, size: b.log_total + abs(b.row.level) * (2 * b.u) + b.stored(size),
     masked=-inf,
+    is_sieved=True,
     may_be_one_sum=True,  # as ONNX Runtime's ReduceLogSumExp is
 )
 GRADIENT = gradient(

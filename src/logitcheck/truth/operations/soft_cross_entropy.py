@@ -3,9 +3,9 @@
 from dataclasses import replace
 from math import inf
 
-from logitcheck.truth.composed import composed
+from logitcheck.truth.composed import composed, gradient
 
 from . import cross_entropy
 
 FORMULA = replace(composed(cross_entropy.loss), masked=inf, depends_on=cross_entropy.labelled)
-GRADIENT = cross_entropy.GRADIENT
+GRADIENT = gradient(cross_entropy.pulled)

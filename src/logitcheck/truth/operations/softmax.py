@@ -8,6 +8,7 @@ FORMULA = Formula(
     value=lambda row: row.p,
     bound=lambda b, size: b.probability(size),
     is_probability=True,
+    is_sieved=True,
 )
 
 
@@ -16,4 +17,9 @@ def pulled(row: Quantities) -> Real:
     return row.p * (upstream - row.every(row.p * upstream))
 
 
-GRADIENT = gradient(pulled, stored=lambda b: b.out)
+def carried(row: Quantities, off: Real) -> Real:
+    weighted = off * abs(row.given("upstream"))
+    return weighted + row.p * row.every(weighted)
+
+
+GRADIENT = gradient(pulled, lambda b: b.out, carried)

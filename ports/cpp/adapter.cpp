@@ -26,13 +26,12 @@ static json answer(const json& request) {
     const json& target = request.at("target");
     return {cross_entropy(row, target.is_array() ? target.at(index) : target, options)};
   };
-  const Row result = wire::is_training(request)
-                         ? wire::answer_training(request, logits, rows, options)
-                         : rows.map(operation);
+  Row result = wire::is_training(request) ? wire::answer_training(request, logits, rows, options)
+                                          : rows.map(operation);
   const bool by_row = op != "softmax" && op != "log_softmax";
   const bool is_one = !request.contains("shape") || request.contains("reduction");
   if (by_row && is_one && !request.contains("upstream")) return wire::spell(result[0]);
-  return wire::write_array(result, request.at("logits").is_object());
+  return wire::write_array(std::move(result), request.at("logits").is_object());
 }
 
 int main() {
@@ -44,7 +43,7 @@ int main() {
             << R"(],"features":["temperature","validation","masks","axis","base64",)"
             << wire::chain_features << ',' << wire::training_features << "]}" << std::endl;
   for (std::string line; std::getline(std::cin, line);) {
-    const json request = json::parse(line);
+    const json request = wire::parse(line);
     json reply;
     reply["id"] = request.at("id");
     try {
@@ -52,7 +51,7 @@ int main() {
     } catch (const Error& error) {
       reply["error"] = error.what();
     }
-    std::cout << reply.dump() << '\n';
+    wire::print(reply);
     if (std::cin.rdbuf()->in_avail() <= 0) std::cout.flush();  // about to wait for input
   }
 }

@@ -31,7 +31,8 @@ class Rows {
   // Of the logits, or of another array of their shape.
   Row row(const Row& array, std::size_t index) const {
     Row values(length_);
-    for (std::size_t i = 0; i < length_; ++i) values[i] = array.at(place(index, i, length_));
+    const std::size_t first = start(index, length_);
+    for (std::size_t i = 0; i < length_; ++i) values[i] = array.at(first + i * stride_);
     return values;
   }
 
@@ -43,9 +44,9 @@ class Rows {
     for (std::size_t index = 0; index < count_; ++index) {
       try {
         const Row answer = operation(index);
-        const std::size_t n = answer.size();
+        const std::size_t n = answer.size(), at = start(index, n);
         result.resize(count_ * n);
-        for (std::size_t i = 0; i < n; ++i) result[place(index, i, n)] = answer[i];
+        for (std::size_t i = 0; i < n; ++i) result[at + i * stride_] = answer[i];
       } catch (const Error& error) {
         first = std::min(error.code, first.value_or(error.code));
       }
@@ -55,8 +56,8 @@ class Rows {
   }
 
  private:
-  std::size_t place(std::size_t index, std::size_t i, std::size_t n) const {
-    return (index / stride_ * n + i) * stride_ + index % stride_;
+  std::size_t start(std::size_t index, std::size_t n) const {
+    return index / stride_ * n * stride_ + index % stride_;
   }
 
   std::size_t length_, stride_, count_;

@@ -79,7 +79,7 @@ struct Weighed {
     Sum rest;  // without the top weight, which would round a small rest away (ALG-6)
     for (std::size_t i = 0; i < logits.size(); ++i) {
       gaps[i] = (logits[i] / scale - peak / scale) / (options.temperature / scale);
-      weights[i] = std::exp(gaps[i]);
+      weights[i] = gaps[i] < -746 ? 0 : std::exp(gaps[i]);  // exp is slow to underflow
       if (i != top) rest.add(weights[i]);
     }
     total = 1 + rest.total;

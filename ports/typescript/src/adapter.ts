@@ -1,8 +1,8 @@
 /** Speaks the logitcheck wire. Everything is computed in float64; the harness rounds. */
 
-import { createInterface } from "node:readline";
 import { type RowOperation, alongAxis } from "./axis.js";
 import * as chain from "./chain.js";
+import { onEachLine, say } from "./lines.js";
 import { sumOfLosses } from "./losses.js";
 import { readArray, write } from "./numbers.js";
 import { crossEntropy, entropy, isLogitError, logSoftmax, logSumExp, softmax } from "./softmax.js";
@@ -38,8 +38,6 @@ function answer(request: Request): unknown {
   return write(isTotal ? sumOfLosses(result) : result, request.logits);
 }
 
-const say = (message: object) => process.stdout.write(JSON.stringify(message) + "\n");
-
 say({
   protocol: 1,
   name: "typescript",
@@ -56,7 +54,7 @@ say({
   ],
 });
 // Node exits by itself at the end of input. process.exit() would cut the output short.
-createInterface({ input: process.stdin }).on("line", (line) => {
+onEachLine((line) => {
   const request: Request = JSON.parse(line);
   try {
     say({ id: request.id, result: answer(request) });

@@ -29,11 +29,13 @@ export function alongAxis(
   for (let index = 0; index < rows; index++) {
     const start = Math.floor(index / stride) * stride * length + (index % stride);
     const rowOf = (array: Float64Array) =>
-      new Float64Array(length).map((_, i) => array[start + i * stride]);
+      stride === 1
+        ? array.slice(start, start + length)
+        : new Float64Array(length).map((_, i) => array[start + i * stride]);
     try {
       const answer = operation(rowOf(logits), index, rowOf);
       if (typeof answer === "number") [result[index], size] = [answer, rows];
-      else answer.forEach((value, i) => (result[start + i * stride] = value));
+      else for (let i = 0; i < length; i++) result[start + i * stride] = answer[i];
     } catch (error) {
       if (!isLogitError(error)) throw error;
       if (!first || rank(error) < rank(first)) first = error;

@@ -34,7 +34,7 @@ export function filter(raw: Logits, options: FilterOptions = {}): Float64Array {
   const logits = adjusted(raw, options, order, temperature);
 
   // Every step keeps a prefix of the ranking.
-  const ranking = Array.from(logits, (_, i) => i).filter((i) => logits[i] > -Infinity);
+  const ranking = [...logits.keys()].filter((i) => logits[i] > -Infinity);
   ranking.sort((i, j) => logits[j] - logits[i]);
   let left = ranking.slice(0, isGreedy ? 1 : undefined).map((i) => logits[i]); // GRE-1
   let seen = 1; // FIL-5: the temperature that a step sees
@@ -65,10 +65,11 @@ export function sample(
 ): number[] {
   let total = 0;
   const cumulative = filter(logits, options).map((p) => (total += p));
-  return Array.from({ length: draws }, () => {
+  return new Array<number>(draws).fill(0).map(() => {
     // The first index whose mass passes the variate. A removed candidate adds none, so is not it.
     const variate = random() * total;
-    let [low, high] = [0, cumulative.length - 1];
+    let low = 0;
+    let high = cumulative.length - 1;
     while (low < high) {
       const middle = (low + high) >>> 1;
       if (cumulative[middle] > variate) high = middle;

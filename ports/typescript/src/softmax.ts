@@ -89,13 +89,15 @@ export function weigh(logits: Logits, options: Options = {}) {
 /** SM-1 */
 export function softmax(logits: Logits, options: Options = {}): Float64Array {
   const { weights, total } = weigh(logits, options);
-  return weights.map((weight) => weight / total);
+  for (let i = 0; i < weights.length; i++) weights[i] /= total;
+  return weights;
 }
 
 /** LSM-1 */
 export function logSoftmax(logits: Logits, options: Options = {}): Float64Array {
   const { gaps, logTotal } = weigh(logits, options);
-  return gaps.map((gap) => gap - logTotal);
+  for (let i = 0; i < gaps.length; i++) gaps[i] -= logTotal;
+  return gaps;
 }
 
 /** LSE-1, MASK-2 */
@@ -117,7 +119,8 @@ export function crossEntropy(logits: Logits, target: number, options: Options = 
 /** ENT-1, in nats. A weight of 0 may have a gap of -Infinity, so it is left out (ENT-2). */
 export function entropy(logits: Logits, options: Options = {}): number {
   const { gaps, weights, total, logTotal } = weigh(logits, options);
-  return logTotal - sum(weights.map((weight, i) => (weight > 0 ? weight * gaps[i] : 0))) / total;
+  for (let i = 0; i < gaps.length; i++) if (weights[i] > 0) weights[i] *= gaps[i];
+  return logTotal - sum(weights) / total;
 }
 
 /** One row for each logit, labelled from "Candidate 1". */

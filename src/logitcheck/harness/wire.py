@@ -41,7 +41,7 @@ def request_lines(batch: Parcel, first_id: int, hello: Hello, calling: Calling |
     """One line for each case."""
     first, count = batch.request_at(0), len(batch.ids)
     arrays = first.arrays
-    shared = first.replace(**dict.fromkeys(arrays)).fields() | {"temperature": first["temperature"]}
+    shared = first.fields(arrays=False) | {"temperature": first["temperature"]}
     if hello.order and first.operation.filters:
         shared["order"] = hello.order
     shared = plain(shared) | ({"calling": calling, "layout": batch.layout} if calling else {})

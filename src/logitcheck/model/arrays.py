@@ -47,6 +47,8 @@ def spell(number: float) -> float | str:
 
 def plain(item: Any) -> Any:
     """A copy that a JSON encoder can write without turning NaN into null."""
+    if type(item) is str:
+        return item
     if isinstance(item, float):
         return spell(float(item))
     if isinstance(item, np.ndarray):

@@ -11,6 +11,8 @@ from .arrays import Flags, Floats, Indexes, Values, expand, length, plain
 from .operations import OPERATIONS, SETTINGS, Per, Setting
 from .precision import DTYPES
 
+_PLACES = {name: place for place, name in enumerate(SETTINGS)}
+
 
 class Shares(NamedTuple):
     """What a reduction over so many rows multiplies each row's loss and z-loss by (CE-6)."""
@@ -187,14 +189,20 @@ class Request:
         }
         return self.replace(**taken, shape=taken["logits"].shape, axis=-1)
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self, *, arrays: bool = True) -> dict[str, Any]:
         """As JSON values, in the order of a vector file, with the logits left as they are."""
-        fields = {"op": self.op, "dtype": self.dtype.name, "logits": self.logits}
-        for name, setting in SETTINGS.items():
+        fields = {
+            "op": self.op,
+            "dtype": self.dtype.name,
+            "logits": self.logits if arrays else None,
+        }
+        for name in sorted(self.settings, key=_PLACES.__getitem__):
             if name == "axis" and self.shape is not None:
                 fields["shape"] = list(self.shape)
             # A port that lacks a feature is not told that it is off.
-            if name in self.settings and (self.is_on(name) or not setting.feature):
+            if (arrays or name not in self.arrays) and (
+                not SETTINGS[name].feature or self.is_on(name)
+            ):
                 value = self[name]
                 fields[name] = plain(value.ravel() if getattr(value, "ndim", 0) else value)
         return fields

@@ -2,9 +2,11 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"log"
+	"math"
 	"os"
 
 	"logitcheck/softmax"
@@ -70,11 +72,13 @@ func (r request) answer() (any, error) {
 
 func main() {
 	fmt.Println(hello)
-	// A Decoder has no limit on a line's length, and os.Stdout has no buffer to flush.
-	requests, replies := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
-	for requests.More() {
+	// os.Stdout has no buffer to flush.
+	lines, replies := bufio.NewScanner(os.Stdin), json.NewEncoder(os.Stdout)
+	lines.Buffer(make([]byte, 1<<24), math.MaxInt) // a line can be megabytes long
+	for lines.Scan() {
 		r := request{Temperature: 1, chain: noChain()}
-		if err := requests.Decode(&r); err != nil {
+		line := r.training.cutFrom(r.Logits.cutFrom(lines.Bytes(), "logits"))
+		if err := json.Unmarshal(line, &r); err != nil {
 			log.Fatal(err)
 		}
 		result, err := r.answer()

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -42,13 +45,10 @@ type floats struct {
 }
 
 func (f *floats) UnmarshalJSON(text []byte) error {
-	if f.isPacked = text[0] == '{'; f.isPacked {
+	if text[0] == '{' {
 		var p packed
 		err := json.Unmarshal(text, &p)
-		f.values = make([]float64, len(p.Bytes)/8)
-		for i := range f.values {
-			f.values[i] = math.Float64frombits(binary.LittleEndian.Uint64(p.Bytes[8*i:]))
-		}
+		f.unpack(p.Bytes)
 		return err
 	}
 	if text[0] != '[' { // a bare number is an array of one
@@ -62,14 +62,34 @@ func (f *floats) UnmarshalJSON(text []byte) error {
 	return err
 }
 
+func (f *floats) unpack(data []byte) {
+	f.values, f.isPacked = make([]float64, len(data)/8), true
+	for i := range f.values {
+		f.values[i] = math.Float64frombits(binary.LittleEndian.Uint64(data[8*i:]))
+	}
+}
+
+// cutFrom reads the base64 array of this name, if the line has one, and gives the line without it.
+// encoding/json would scan its text four times.
+func (f *floats) cutFrom(line []byte, name string) []byte {
+	before, after, found := bytes.Cut(line, []byte(`"`+name+`":{"base64":"`))
+	text, rest, _ := bytes.Cut(after, []byte(`"`))
+	data, err := base64.StdEncoding.AppendDecode(nil, text)
+	if !found || err != nil {
+		return line
+	}
+	f.unpack(data)
+	return slices.Concat(before, []byte(`"cut":{`), rest)
+}
+
 // like gives values in the same form as f.
 func (f floats) like(values []float64) any {
 	if f.isPacked {
-		bytes := make([]byte, 0, 8*len(values))
+		data := make([]byte, 0, 8*len(values))
 		for _, value := range values {
-			bytes = binary.LittleEndian.AppendUint64(bytes, math.Float64bits(value))
+			data = binary.LittleEndian.AppendUint64(data, math.Float64bits(value))
 		}
-		return packed{bytes}
+		return packed{data}
 	}
 	numbers := make([]number, len(values))
 	for i, value := range values {

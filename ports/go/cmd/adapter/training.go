@@ -73,3 +73,7 @@ func (r request) answerTraining(shape []int, o softmax.Options) (any, error) {
 	}
 	return r.Logits.like(result), err
 }
+
+func (t *training) cutFrom(line []byte) []byte {
+	return t.Upstream.cutFrom(t.Probabilities.cutFrom(line, "probabilities"), "upstream")
+}

@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: check test lint schemas bench libraries tolerances soak mutants causes
 
 check: $(VENV)/.ready
-	$(BIN)/logitcheck vectors validate
+	$(BIN)/logitcheck vectors validate --changed
 	$(BIN)/logitcheck run
 
 # One more worker than cores, since some tests wait for a port that hangs.

@@ -7,7 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # else each process spends 0.1 s starting idle threads
-os.environ["MALLOC_TOP_PAD_"] = str(2**26)  # else glibc fetches new pages for each long row
 gc.set_threshold(100_000)  # else each worker keeps walking through the loaded vectors
 
 settings.register_profile(

@@ -2,7 +2,10 @@
 
 import gc
 
+import ml_dtypes  # noqa: F401
+
 from logitcheck import cli  # noqa: F401
+from logitcheck.causes import choosing  # noqa: F401
 from logitcheck.checks import fuzz, run  # noqa: F401
 from logitcheck.inputs import rows  # noqa: F401
 from logitcheck.lab import explain, sides  # noqa: F401

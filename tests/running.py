@@ -24,6 +24,10 @@ class Ran:
     err: str
     report: dict | None = None
 
+    def says(self, text):
+        """Wherever the lines are wrapped."""
+        return " ".join(text.split()) in " ".join(self.out.split())
+
     @property
     def port(self):
         (port,) = self.report["ports"]

@@ -200,14 +200,14 @@ KEPT = "logitcheck.filter(x, masked=True, {})"
         ("softmax(x)", "raise KeyError('always')", 2, "KeyError: 'always'"),
         ("softmax(x)", "return logitcheck.softmax(x).reshape(-1, 1)", 2, "returned shape (5, 1)"),
         ("cross_entropy(x, y)", f"return {LOSS.format('x, y')}.mean()", 2, "--reduction mean"),
-        ("cross_entropy(labels, logits)", f"return {LOSS.format('logits, labels')}", 0, "target as labels, logits as logits"),
+        ("cross_entropy(labels, logits)", f"return {LOSS.format('logits, labels')}", 0, "target as labels, logits;"),
         ("cross_entropy(y_true, y_pred, from_logits=False)", f"return from_logits and {LOSS.format('y_pred, y_true')}", 0, "logits as y_pred"),
         ("cross_entropy(a, b)", f"return {LOSS.format('b, a')}", 2, "gave no answer"),
         ("cross_entropy(x, y)", f"return {LOSS.format('x, y')}, 0 * y", 2, "--result-index 0"),
         ("top_p_filter(x, threshold=1.0)", "return logitcheck.softmax(x)", 2, "no top_p could be passed"),
         ("filter(x, threshold=1.0)", "return logitcheck.softmax(x)", 2, "no filter setting could be passed"),
         ("nucleus_sample(x, cut=0.9, top_k=0)", "return 0", 2, "--arg top_p=NAME"),
-        ("top_k_filter(x, top_k=None)", f"return {KEPT.format('top_k=x.shape[-1] if top_k is None else top_k or -1')}", 0, "top_k as top_k"),
+        ("top_k_filter(x, top_k=None)", f"return {KEPT.format('top_k=x.shape[-1] if top_k is None else top_k or -1')}", 0, "logits as x, top_k"),
         ("top_k_filter(x, k=-1)", f"return {KEPT.format('top_k=0 if k == -1 else k or -1')}", 0, "top_k as k"),
         ("top_k_filter(x, k)", f"return {KEPT.format('top_k=k')}", 0, "top_k as k"),
         ("top_k_filter(x, k=0)", f"return logitcheck.log_softmax(x, masked=True) - 1e300 * ({KEPT.format('top_k=k')} == 0).astype(float)", 2, "returns logits, not probabilities"),
@@ -222,7 +222,7 @@ def test_no_silent_guess(here, signature, body, status, told):
     here("kernel.py", f"import logitcheck, numpy as np\ndef {signature}:\n    {body}")
     chosen = "--select", "*/top-k/*" if "top_k" in signature else "*/[or]*/*"
     ran = logitcheck("run", "--call", f"kernel.py:{signature.split('(')[0]}", *chosen)
-    assert (ran.status, told in ran.out) == (status, True), ran.out
+    assert (ran.status, ran.says(told)) == (status, True), ran.out
 
 
 def test_a_parameter_can_be_named_and_the_report_says_how_it_was_called(here):

@@ -50,7 +50,7 @@ def test_a_monkeypatch_is_what_is_checked(monkeypatch):
     logitcheck.check(softmax, select="*/overflow/*", dtype=np.float32)
     monkeypatch.setitem(globals(), "peak", lambda x: 0)
     with pytest.raises(AssertionError, match="the maximum is not subtracted"):
-        logitcheck.check(softmax, select="*/overflow/*", dtype=np.float32)
+        logitcheck.check(softmax, dtype=np.float32)
 
 
 def test_a_nameless_function_is_replayed_and_settled_in_python():

@@ -34,7 +34,26 @@ def test_a_failure_is_shrunk_saved_and_replayed(here):
     ],
 )
 def test_fuzzing_alone_finds_faults(name):
-    assert logitcheck("fuzz", *member(name), "--cases", 20_000).status == 1
+    assert logitcheck("fuzz", *member(name), "--cases", 20_000, "-x").status == 1
+
+
+TWO_FAULTS = """
+import numpy as np
+def softmax(x, axis=-1, temperature=1.0):
+    z = np.where(np.isinf(x), x, x.clip(-{clip}, {clip})).astype(float)
+    weights = np.exp((z - z.max(axis, keepdims=True)) / max(temperature, {floor}))
+    return (weights / weights.sum(axis, keepdims=True)).astype(x.dtype)
+"""
+
+
+def test_it_reports_each_fault_and_gets_past_a_known_one(here):
+    call = ("--call", "kernel.py:softmax", "--dtype", "float32")
+    here("kernel.py", TWO_FAULTS.format(clip=1e4, floor=0))
+    assert logitcheck("run", *call, "--write-known-failures", "known.txt").status == 1
+    assert logitcheck("fuzz", *call, "--known-failures", "known.txt").status == 0
+    here("kernel.py", TWO_FAULTS.format(clip=1e4, floor=0.05))
+    causes = [group["cause"] for group in reported("fuzz", *call).port["groups"]]
+    assert {"clipped", "temperature-limited"} == set(causes) - {None}
 
 
 def test_a_law_fails_what_the_intervals_let_through(here):
@@ -53,7 +72,7 @@ def test_a_law_fails_what_the_intervals_let_through(here):
     call = ("--call", "halved.py:softmax", "--dtype", "float32", "--no-masks", "--rank", 1)
     ran = logitcheck("run", *call, "--logits", "rows.json", "--temperature", 0.01)
     assert (ran.status, "would accept a plainly wrong answer" in ran.out) == (2, True)
-    ran = reported("fuzz", *call, "--cases", 50_000, "--save", "found.json")
+    ran = reported("fuzz", *call, "--cases", 50_000, "-x", "--save", "found.json")
     assert ran.port["failures"][0]["clause"] == "LAW-1"
     again = reported("run", *call, "--vectors", "found.json")
     assert (again.failed_ids, again.port["failures"][0]["clause"]) == (ran.failed_ids, "LAW-1")

@@ -135,7 +135,7 @@ def test_a_result_with_no_gradient_is_stated_and_meets_no_need_for_one():
     few = "--call", "scipy.special:softmax", "--dtype", "float32", "--select", "*/ordinary/*"
     ran = reported("run", *few)
     assert (ran.status, ran.port["called"]["gradient"]) == (0, "not checked: numpy input has none")
-    assert "gradient not checked" in ran.out
+    assert ran.says("gradient not checked")
     assert command("run", *few, "--require", "softmax_backward").status == 2
 
 

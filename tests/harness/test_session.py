@@ -17,6 +17,7 @@ from running import (
     environment,
     eventually,
     logitcheck,
+    member,
     python,
     reported,
     small,
@@ -204,3 +205,32 @@ def test_every_line_on_the_wire_fits_its_schema(here):
         )
         for line in lines:
             validator.validate(json.loads(line, parse_constant=pytest.fail))
+
+
+COMPILES = """
+import functools, time, logitcheck
+compile_for = {wrapper}(lambda n: time.sleep(1.5 * (n == 2)))
+def softmax(x):
+    compile_for(x.shape[-1])
+    return logitcheck.softmax(x, masked=True)
+"""
+
+
+@pytest.mark.parametrize(("wrapper", "status"), [("functools.cache", 0), ("", 1)])
+def test_a_slow_first_call_is_no_hang_but_a_slow_second_one_is(here, wrapper, status):
+    here("kernel.py", COMPILES.format(wrapper=wrapper))
+    ran = logitcheck("run", "--call", "kernel.py:softmax", "--select", TRIGGER, "--timeout", 1)
+    assert (ran.status, "nothing came within 1 s" in ran.out) == (status, bool(status)), ran.out
+
+
+def test_the_first_failure_is_shown_at_once_and_x_stops_there(here):
+    port = (*member("no-shift"), "--op", "softmax", "--dtype", "float64")
+    whole, short = reported("run", *port), reported("run", *port, "-x")
+    (first,) = short.failed_ids
+    assert (short.status, short.port["causes"], first) == (1, [], whole.failed_ids[0])
+    assert short.says("all that follows the first failure (-x)")
+    assert f"has failed {first}: got " in whole.err == short.err
+    here("known.txt", "\n".join([first, whole.failed_ids[-1]]))
+    past = reported("run", *port, "-x", "--known-failures", "known.txt")
+    assert (past.failed_ids, past.port["problems"]) == (whole.failed_ids[1:2], [])
+    assert logitcheck("run", *port, "-x", "--write-known-failures", "known.txt").status == 2

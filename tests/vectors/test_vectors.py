@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -149,3 +150,24 @@ def test_add_appends_true_cases_and_loses_nothing(here):
 def test_a_released_file_opens_and_is_graded_as_today():
     ran = reported("run", "python", "--grade", "stable", "--vectors", TESTS / "vectors/format-1-overflow.json")  # fmt: skip
     assert (ran.status, ran.port["passed"], ran.port["skips"]) == (0, 1, {"strict only": 2})
+
+
+def test_only_what_has_passed_is_not_proved_again(here):
+    text = (TESTS / "vectors/format-1.json").read_text()
+    here("good.json", text)
+    unable = (
+        "import logitcheck.vectors.validation as v, logitcheck.cli as c; v.solved = None; c.main()"
+    )
+
+    def without_the_oracle(*words):
+        words = ("-c", unable, "vectors", "validate", "good.json", *words)
+        return logitcheck(*words, command=sys.executable, env={"LOGITCHECK_CACHE": "cache"}).status
+
+    assert without_the_oracle("--changed") == 2
+    assert (
+        logitcheck("vectors", "validate", "good.json", env={"LOGITCHECK_CACHE": "cache"}).status
+        == 0
+    )
+    assert (without_the_oracle("--changed"), without_the_oracle()) == (0, 2)
+    here("good.json", text + "\n")
+    assert without_the_oracle("--changed") == 2

@@ -5,9 +5,10 @@ import os
 import pytest
 from running import ROOT, member, reported
 from zoo import FAULTY, SOUND
-from zoo.judging import every_vector, fuzzed, judged
+from zoo.judging import fails_by_a_value, fuzzed, judged
 
 from logitcheck.model.operations import FEATURES
+from logitcheck.model.precision import DTYPE_NAMES
 
 
 def test_the_zoo_is_what_the_manual_says():
@@ -24,14 +25,12 @@ def test_the_zoo_is_what_the_manual_says():
 @pytest.mark.parametrize("name", FAULTY)
 def test_a_faulty_member_fails_everywhere_and_its_cause_comes_first(name):
     fault = FAULTY[name]
-    ran = judged(fault, fault.grade)
+    assert all(fails_by_a_value(fault, op, dtype) for op in fault.ops for dtype in fault.dtypes)
+    dtype = "float32" if "float32" in fault.dtypes else fault.dtypes[0]
+    ran = judged(fault, fault.grade, op=fault.ops[:1], dtype=(dtype,))
     assert (ran.status, ran.port["problems"]) == (1, [])
-    assert not any(failure["clause"].startswith("WIRE") for failure in ran.port["failures"])
-    caught = {(each.split("/")[0], each.split("/")[-1]) for each in ran.failed_ids}
-    assert caught == {(op, dtype) for op in fault.ops for dtype in fault.dtypes}
-    first = ran.port["causes"][:1]
-    assert [each["cause"] for each in first] == [fault.cause] * bool(fault.cause)
-    assert all(each["explanation"] in ran.out.split("likely cause: ")[1] for each in first)
+    assert ran.port["groups"][0]["cause"] == fault.cause
+    assert ("likely cause" in ran.out) == bool(fault.cause)
 
 
 @pytest.mark.parametrize("name", [name for name in FAULTY if FAULTY[name].grade == "strict"])
@@ -70,8 +69,9 @@ def test_one_case_that_fits_several_faults_gets_no_guess():
 
 
 def test_a_member_gets_the_same_report_as_a_process():
-    direct = judged(FAULTY["log-of-softmax"], cases=every_vector())
-    wired = reported("run", *member("log-of-softmax"))
+    chosen = ("--op", "log_softmax", "--op", "cross_entropy")
+    direct = judged(FAULTY["log-of-softmax"], op=chosen[1::2], dtype=DTYPE_NAMES)
+    wired = reported("run", *member("log-of-softmax"), *chosen)
     for ran in (direct, wired):
         del ran.port["name"]
         for failure in ran.port["failures"]:

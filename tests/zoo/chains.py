@@ -101,69 +101,69 @@ class LikeSglang(Chain):
         return (z == z.max()) / np.count_nonzero(z == z.max())
 
 
-@faulty(None, SAMPLING)
+@faulty("repetition-sign", SAMPLING)
 class AlwaysDivides(Chain):
     def repetition_penalty(self, z, unit):
         r = z.dtype.type(self.request["repetition_penalty"])
         return np.where(self.counts(len(z)) > 0, z / r, z)
 
 
-@faulty(None, SAMPLING)
+@faulty("repetition-compounds", SAMPLING)
 class RepetitionCompounds(Chain):
     def repetition_penalty(self, z, unit):
         r = self.request["repetition_penalty"] ** np.minimum(self.counts(len(z)), 9)
         return np.where(z > 0, z / r, z * r).astype(z.dtype)
 
 
-@faulty(None, SAMPLING)
+@faulty("frequency-once", SAMPLING)
 class FrequencyCountsOnce(Chain):
     def frequency_penalty(self, z, unit):
         return self.less(z, (self.counts(len(z)) > 0) * self.request["frequency_penalty"] * unit)
 
 
-@faulty(None, SAMPLING, F32)
+@faulty("narrow-counts", SAMPLING, F32)
 class CountsInEightBits(Chain):
     def counts(self, n):
         return super().counts(n) % 256
 
 
-@faulty(None, SAMPLING)
+@faulty("history-padded", SAMPLING)
 class HistoryPaddedWithZero(Chain):
     def counts(self, n):
         return super().counts(n) + (np.arange(n) == 0)
 
 
-@faulty(None, SAMPLING)
+@faulty("window", SAMPLING)
 class WindowFromTheStart(Chain):
     def recent(self, history, window):
         return history[:window]
 
 
-@faulty(None, SAMPLING, F32)
+@faulty("window", SAMPLING, F32)
 class WindowOneTooLong(Chain):
     def recent(self, history, window):
         return super().recent(history, window + 1)
 
 
-@faulty(None, SAMPLING, F32)
+@faulty("wrong-order", SAMPLING, F32)
 class BiasAfterTemperature(Chain):
     def logit_bias(self, z, unit):
         return super().logit_bias(z, self.request["temperature"] or 1)
 
 
-@faulty(None, SAMPLING)
+@faulty("wrong-order", SAMPLING)
 class BiasLast(Chain):
     def steps(self):
         return [*(step for step in super().steps() if step != "logit_bias"), "logit_bias"]
 
 
-@faulty(None, SAMPLING, F32)
+@faulty("greedy-too-soon", SAMPLING, F32)
 class GreedyBeforePenalties(Chain):
     def logits(self, z):
         return z if self.request.is_greedy else super().logits(z)
 
 
-@faulty(None, SAMPLING)
+@faulty("zero-temperature", SAMPLING)
 class DividesByZero(Chain):
     def greedy(self, z):
         return self.softmax(z / z.dtype.type(0), z.dtype.type(1))
@@ -172,28 +172,28 @@ class DividesByZero(Chain):
         return super().sample(z, t).clip(max=len(z) - 1) * (not self.request.is_greedy)
 
 
-@faulty(None, SAMPLING, F32)
+@faulty("zero-temperature", SAMPLING, F32)
 class GreedyOnlyIfAllAre(Chain):
     def filter(self, z, t):
         is_mixed = self.request.is_greedy and self.whole["per_row"]
         return Textbook.filter(self, z, z.dtype.type(1)) if is_mixed else super().filter(z, t)
 
 
-@faulty(None, SAMPLING, F32)
+@faulty("first-rows-setting", SAMPLING, F32)
 class TopKOfTheFirstRow(Chain):
     def rows(self, request):
         rows = request.parts()
         return [row.replace(top_k=rows[0]["top_k"]) for row in rows]
 
 
-@faulty(None, SAMPLE)
+@faulty("variate-at-an-end", SAMPLE)
 class VariateOfZero(Chain):
     def sample(self, z, t):
         mass = np.cumsum(self.filter(z, t), dtype=np.float64)
         return np.searchsorted(mass, self.uniform(self.request["draws"]) * mass[-1], side="left")
 
 
-@faulty(None, SAMPLE)
+@faulty("variate-at-an-end", SAMPLE)
 class SumFallsShort(Chain):
     def sample(self, z, t):
         mass = np.cumsum(wide(self.filter(z, t)))

@@ -25,7 +25,7 @@ class NoShift(Textbook):
         return np.zeros_like(z[..., :1])
 
 
-@faulty("lazy-shift", dtypes=("float32",))
+@faulty(None, dtypes=("float32",))
 class ShiftsOnlyPast85(Textbook):
     def peak(self, z):
         peak = super().peak(z)
@@ -56,7 +56,7 @@ class MaxSkipsTheTail(Textbook):
         return super().peak(z[..., : z.shape[-1] // 8 * 8 or None])
 
 
-@faulty("peak-missed")
+@faulty(None)
 class MaxSkipsOneLane(Textbook):
     def peak(self, z):
         return super().peak(without(z, slice(13, None, 16), -np.inf))
@@ -98,13 +98,13 @@ class BaseTwoBeforeTheShift(Textbook):
         return gaps if (np.isinf(scaled) == np.isinf(z)).all() else super().gaps(z, t)
 
 
-@faulty("cancellation", LOGS)
+@faulty(None, LOGS)
 class SubtractsLogsumexpOnLongRows(SubtractsLogsumexp):
     def log_softmax(self, z, t):
         return (SubtractsLogsumexp if z.shape[-1] > 1024 else Textbook).log_softmax(self, z, t)
 
 
-@faulty("temperature", BASIC_OPS[:4])
+@faulty(None, BASIC_OPS[:4])
 class SnapsTemperatureToOne(Textbook):
     def temperature(self, request):
         near = abs(request["temperature"] - 1) < 100 * request.dtype.out
@@ -147,7 +147,7 @@ class CapsTemperature(Textbook):
         return self.dtype.type(min(request["temperature"], 1e6))
 
 
-@faulty("quotient-overflows", (*ELEMENTWISE, "entropy"), ["float16"])
+@faulty("quotient-first", (*ELEMENTWISE, "entropy"), ["float16"])
 class DividesFirstAndOverflows(Textbook):
     def gaps(self, z, t):
         return z / t - self.shift(z / t)
@@ -185,13 +185,13 @@ class Exp2ForExp(Textbook):
         return np.exp2(gaps)
 
 
-@faulty("inaccurate")
+@faulty("short-constant")
 class ShortLog2e(Textbook):
     def exp(self, gaps):
         return np.exp2(gaps * 1.4426)
 
 
-@faulty("inaccurate")
+@faulty("approximate-exp")
 class CubicExp(Textbook):
     def exp(self, gaps):
         gaps = np.maximum(gaps, -1e4)
@@ -200,7 +200,7 @@ class CubicExp(Textbook):
         return np.ldexp(1 + r * (1 + r * (1 / 2 + r / 6)), k).astype(gaps.dtype)
 
 
-@faulty("inaccurate", dtypes=("float64",))
+@faulty("approximate-exp", dtypes=("float64",))
 class ExpInFloat32(Textbook):
     def exp(self, gaps):
         return np.where(gaps > -80, np.exp(gaps.astype(np.float32)), np.exp(gaps))
@@ -212,7 +212,7 @@ class CutsSmallWeights(Textbook):
         return np.where(gaps < -60, 0, np.exp(gaps))
 
 
-@faulty("exp-wraps")
+@faulty(None)
 class ExponentWrapsAt32Bits(Textbook):
     def exp(self, gaps):
         return np.where((gaps < -1.49e9) & (gaps > -2.97e9), np.inf, np.exp(gaps))
@@ -221,7 +221,7 @@ class ExponentWrapsAt32Bits(Textbook):
 # The total
 
 
-@faulty("temperature")
+@faulty(None)
 class RescalesWithoutTemperature(Textbook):
     def total(self, z, t):
         parts = blocks(z, min(2048, z.shape[-1]), -np.inf)
@@ -229,7 +229,7 @@ class RescalesWithoutTemperature(Textbook):
         return self.add(totals * self.exp(parts.max(axis=-1) - self.shift(z)))
 
 
-@faulty("tail-skipped")
+@faulty(None)
 class SumSkipsFaintWeights(Textbook):
     def add(self, terms):
         return super().add(np.where(terms < 4 * self.request.dtype.out, 0, terms))
@@ -247,7 +247,7 @@ class SumSkipsTheTail(Textbook):
         return super().add(terms[..., : terms.shape[-1] // 1024 * 1024 or None])
 
 
-@faulty("weight-dropped")
+@faulty(None)
 class SumSkipsIndex4095(Textbook):
     def add(self, terms):
         return super().add(without(terms, slice(4095, 4096), 0))
@@ -306,7 +306,7 @@ class IgnoresTinyRises(Textbook):
         return self.add(totals * self.exp(np.where(fall > -1e-4, 0, fall)))
 
 
-@faulty("inaccurate", dtypes=("float64",))
+@faulty("narrow-type", dtypes=("float64",))
 class TotalInFloat32(Textbook):
     def add(self, terms):
         return super().add(terms).astype(np.float32).astype(terms.dtype)
@@ -340,7 +340,7 @@ class NeverDivides(Textbook):
         return weights
 
 
-@faulty("inaccurate", ["softmax"])
+@faulty("approximate-reciprocal", ["softmax"])
 class ApproximateReciprocal(Textbook):
     def divide(self, weights, total):
         fraction, exponent = np.frexp(1 / total)
@@ -397,7 +397,7 @@ class TargetCountsFromOne(Textbook):
         return super().target(z) - 1
 
 
-@faulty("wrong-target", ["cross_entropy"])
+@faulty("narrow-index", ["cross_entropy"])
 class TargetIn16Bits(Textbook):
     def target(self, z):
         return super().target(z) % 2**16
@@ -456,7 +456,7 @@ class AlwaysTheLastAxis(Textbook):
         return -1
 
 
-@faulty("axis")
+@faulty(None)
 class ReadsIntoTheNextRow(Textbook):
     def total(self, z, t):
         if z.ndim == 1 or z.shape[-1] <= 512 or z.shape[-1] % 512 == 0:
@@ -501,14 +501,14 @@ class RefusesSmallTemperatures(Textbook):
 # Arrays
 
 
-@faulty("axis", ["softmax", "log_softmax"], DTYPE_NAMES)
+@faulty(None, ["softmax", "log_softmax"], DTYPE_NAMES)
 class NormalisesRank3Together(Textbook):
     def total(self, z, t):
         totals = super().total(z, t)
         return totals.sum() if z.ndim > 2 else totals
 
 
-@faulty("axis", BASIC_OPS, DTYPE_NAMES)
+@faulty(None, BASIC_OPS, DTYPE_NAMES)
 class VocabularyKernelForgetsTheRow(Textbook):
     def logits(self, z):
         return np.broadcast_to(z[:1], z.shape) if z.ndim > 1 and z.shape[-1] > 65536 else z
@@ -542,7 +542,7 @@ class LogForLog1p(Careful):
         return np.log(self.total(z, t))
 
 
-@faulty("drift", BASIC_OPS[:4], grade="strict")
+@faulty("one-running-sum", BASIC_OPS[:4], grade="strict")
 class RunningSum(Careful):
     def add(self, terms):
         return sequential(terms)

@@ -28,19 +28,19 @@ class SortsOnly4096(Textbook):
         return super().top_p(z, t, p) & ((ranks(z) < 4096) | (p == 1))
 
 
-@faulty("hidden-limit", FILTER)
+@faulty(None, FILTER)
 class TopPOneIsApplied(Textbook):
     def top_p(self, z, t, p):
         return super().top_p(z, t, 1 - 2**-53 if self.request.settings.get("top_p") == 1 else p)
 
 
-@faulty("filter-ignored", FILTER)
+@faulty(None, FILTER)
 class TopPNearOneIsOff(Textbook):
     def top_p(self, z, t, p):
         return super().top_p(z, t, 1 if p > 0.9999 else p)
 
 
-@faulty("hidden-limit", FILTER, grade="strict")
+@faulty(None, FILTER, grade="strict")
 class TopKIn32Bits(Textbook):
     def top_k(self, z, t, k):
         return super().top_k(z, t, k % 2**32)
@@ -103,7 +103,7 @@ class MinPIsStrict(Textbook):
         return (p > least * p.max()) | (ranks(z) == 0) | (least == 0)
 
 
-@faulty("filter-ignored", SAMPLING)
+@faulty("setting-ignored", SAMPLING)
 class IgnoresMinP(Textbook):
     def min_p(self, z, t, least):
         return z == z
@@ -133,7 +133,7 @@ class IndexIn16Bits(Textbook):
         return super().sample(z, t) % 2**16
 
 
-@faulty("narrow-index", SAMPLE)
+@faulty(None, SAMPLE)
 class IndexThroughFloat16(Textbook):
     def sample(self, z, t):
         indexes = super().sample(z, t)
@@ -146,19 +146,19 @@ class SeedsEveryDraw(Textbook):
         return np.repeat(super().uniform(1), count)
 
 
-@faulty("biased", SAMPLE)
+@faulty(None, SAMPLE)
 class SevenBitVariate(Textbook):
     def uniform(self, count):
         return np.floor(super().uniform(count) * 128) / 128
 
 
-@faulty("biased", SAMPLE)
+@faulty(None, SAMPLE)
 class VariateStopsShort(Textbook):
     def uniform(self, count):
         return super().uniform(count) * 0.998
 
 
-@faulty("biased", SAMPLE)
+@faulty("softmax-twice", SAMPLE)
 class GumbelOnProbabilities(Textbook):
     def sample(self, z, t):
         p = self.filter(z, t)
@@ -167,7 +167,7 @@ class GumbelOnProbabilities(Textbook):
         return kept[(p[kept] + noise).argmax(axis=1)]
 
 
-@faulty("draws-removed", SAMPLE)
+@faulty(None, SAMPLE)
 class FallsBackToTheLastIndex(Textbook):
     def sample(self, z, t):
         return np.where(

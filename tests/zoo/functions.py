@@ -89,7 +89,7 @@ def squeezes_an_axis_of_one(x):
     return plain(x).squeeze() if x.ndim > 1 else plain(x)
 
 
-@faulty({"vocabularies"}, "axis")
+@faulty({"vocabularies"})
 def forgets_the_row_past_65536(x):
     return plain(np.broadcast_to(x[:1], x.shape) if x.ndim > 1 and x.shape[-1] > 65536 else x)
 

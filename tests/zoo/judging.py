@@ -43,9 +43,14 @@ def every_vector():
     return source_of(Run()).batches()
 
 
+@cache
+def vectors_of(ops, dtypes):
+    return [c for c in every_vector() if c.request.op in ops and c.request.dtype.name in dtypes]
+
+
 def vectors(member, run):
     """Those of its operations and dtypes. For a training or a chain member, those that `Textbook` leaves."""
-    cases = (case for case in every_vector() if case.request.op in (run.op or member.ops))
+    cases = vectors_of(tuple(run.op or member.ops), tuple(run.dtype or member.dtypes))
     if issubclass(member, Training):
         cases = (
             c
@@ -54,7 +59,7 @@ def vectors(member, run):
         )
     if issubclass(member, Chain):
         cases = (case for case in cases if any(map(case.request.is_on, CHAIN)))
-    return [case for case in cases if case.request.dtype.name in (run.dtype or member.dtypes)]
+    return list(cases)
 
 
 def fuzzed(count, ops, features, order):
@@ -76,3 +81,14 @@ def judged(member, grade="stable", cases=None, **options):
     results = [conclude(checker.check(lambda sender, result: sender.send(cases, result)), ())]
     report = json.loads(json_report.report(results))
     return Ran(report["exit_status"], terminal.report(results), "", report)
+
+
+def fails_by_a_value(member, op, dtype):
+    """Whether it fails a vector at its grade, other than by a broken reply. Stops at the first."""
+    run = Run(grade=member.grade, op=(op,), dtype=(dtype,))
+    checker = Checker(ports.command("zoo"), run, 0)
+    checker.open = lambda: DirectSession(member())
+    result = checker.check(
+        lambda sender, result: sender.send(vectors(member, run), result, lambda: result.failures)
+    )
+    return bool(result.failures) and not result.failures[0].clauses[0].startswith("WIRE")

@@ -3,10 +3,12 @@
 import json
 import os
 import sys
+from contextlib import suppress
 
 import msgspec
 
 from logitcheck.host.errors import CannotCheck
+from logitcheck.host.folders import cache
 from logitcheck.model.runs import Run
 
 from .caller import Caller
@@ -18,6 +20,10 @@ def main(target: str, run: str, *path: str) -> None:
     pipes = claim_pipes()
     sys.path[:0] = [os.getcwd(), *path]
     distrust_bytecode()
+    # JAX compiles for each shape. Its cache is keyed by the traced code, so it is never stale.
+    with suppress(OSError):  # a home that cannot be written to costs only time
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache("jax")))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     try:
         caller = Caller(find(target), target, msgspec.convert(json.loads(run), Run))
     except CannotCheck as reason:

@@ -81,7 +81,7 @@ def name_causes(result: PortResult) -> None:
         where = f"on rows longer than {guess.longer_than:,}, " if guess.longer_than else ""
         result.explanations[guess.fault.cause] = where + advice(guess.fault.name, guess.c)
     left = [each for failures in parts.values() for each in failures if not each.cause]
-    for name, is_of_kind in _KINDS.items():
+    for name, is_of_kind in () if result.is_cut_short else _KINDS.items():
         if len(own := list(filter(is_of_kind, left))) > 0.85 * len(left):
             _name(result, own, name)
     first = next(
@@ -144,7 +144,8 @@ class _Naming:
         families |= {family for _, family in failed}
         kinds = result.totals.total() / 100 if families == {"fuzz"} else len(families)
         counted = [case for case in wrong if not case.request["uniforms"]]
-        search = Search(counted, _passed(result, failures[0]), is_thorough=kinds >= _THOROUGH)
+        is_thorough = kinds >= _THOROUGH and not result.is_cut_short
+        search = Search(counted, _passed(result, failures[0]), is_thorough=is_thorough)
         found = search.run(list(self.known), may_search=not failed <= self._in_vain)
         self.known.update(dict.fromkeys(found, 0))
         self._attribute(wrong, list(dict.fromkeys([*found, *self.known])))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from .evidence import Guesses, Right, Wrong, spread
@@ -39,7 +40,7 @@ class Search:
         fits: list[Fit] = []
         left = wrong = self._wrong
         while left and len(fits) < _MOST_FAULTS:
-            sample = spread(left, 60, 300_000)
+            sample = spread(left, 60, 300_000 if left[6:] else 600_000)
             fit = self._best([self._improved(each, sample) for each in known], len(sample) / 4)
             if not fit and may_search:
                 fit = self._best(self._ranked(sample), 1 + bool(fits), len(sample) * (not fits))
@@ -87,13 +88,22 @@ class Search:
     def _ranked(self, sample: Sequence[Wrong]) -> list[Fit]:
         """Every fault is tried on a few answers, and the best of them on the rest."""
         probes = spread(sample, 8, 20_000)
-        fits = [self._fit(each, probes) for each in self._candidates(probes)]
+        if not any(case.telling for case in probes):
+            probes += [case for case in sample if case.telling and case.request.size < 1000][:2]
+        guesses = list(self._candidates(probes))
+        if len(probes) > 4 and any(self._misses_under(1, each, probes) for each in guesses):
+            guesses = [each for each in guesses if self._misses_under(2, each, probes)]
+        fits = [self._fit(each, probes) for each in guesses]
         fits.sort(key=lambda fit: -len(fit.gained))
         cut = max(len(fits[:_SHORTLIST][-1].gained), len(fits[0].gained) / 3, 1)
         best: dict[Guess, Guess] = {}
         for guess in (fit.guess for fit in fits if len(fit.gained) >= cut):
             best.setdefault(guess._replace(c=None) if _is_fitted(guess) else guess, guess)
         return [self._improved(guess, sample) for guess in best.values()]
+
+    def _misses_under(self, count: int, guess: Guess, cases: Sequence[Wrong]) -> bool:
+        missed = (case for case in cases if not case.fits([*self._found, guess]))
+        return len(list(islice(missed, count))) < count
 
     def _candidates(self, probes: Sequence[Wrong]) -> Iterator[Guess]:
         request = probes[0].request

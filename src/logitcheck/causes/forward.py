@@ -56,6 +56,17 @@ def scaled_first(s: Any, scaled: Any, unit: float = 1) -> Any:
     return (s.round(scaled) - s.round(scaled).max(axis=1, keepdims=True)) * unit
 
 
+def shifted(s: Any, scaled: Any, least: float = -np.inf) -> Any:
+    """Once they are clipped, a shift by no less than 0 does what no shift does."""
+    peak = scaled.max(axis=1, keepdims=True, initial=least)
+    s.shift = peak * s.t
+    return scaled - peak
+
+
+def weights_from_p(s: Any) -> Any:
+    return s.ranged(s.ranged(normalised(np.exp(s.z - s.shift))) ** (1 / s.t))
+
+
 def less_logsumexp(s: Any) -> Any:
     return s.round(s.z / s.t) - s.round(s.round(s.shift / s.t) + s.round(np.log(s.total)))
 
@@ -75,11 +86,17 @@ FORWARD = (
     Fault("clipped", "z", lambda z, s, c: np.where(z == -np.inf, z, z.clip(-c, c)), SIZE),
     Fault("clipped", "z", lambda z, s, c: z.clip(-c, c), SIZE),
     Fault("clipped/above", "z", lambda z, s, c: np.minimum(z, c), SIZE),
+    Fault("clipped/instead", "gaps", lambda d, s, c: shifted(s, np.minimum(s.z, c) / s.t, 0), SIZE,
+          True),
+    Fault("clipped/instead", "gaps", lambda d, s, c: shifted(s, np.minimum(s.z / s.t, c), 0), SIZE,
+          True),
+    Fault("clipped/scaled", "gaps",
+          lambda d, s, c: shifted(s, unmasked(s, (s.z / s.t).clip(-c, c))), SIZE),
+    Fault("clipped/scaled", "gaps", lambda d, s, c: shifted(s, (s.z / s.t).clip(-c, c)), SIZE),
     Fault("finite-mask", "z", lambda z, s, c: np.where(z == -np.inf, -c, z), Between(1e308, 1)),
     Fault("finite-mask/lowest", "z", lambda z, s, c: np.maximum(z, -s.r.dtype.largest)),
     Fault("finite-mask/zero", "z", lambda z, s, c: np.where(z == -np.inf, 0, z)),
     Fault("clipped/below", "z", lambda z, s, c: np.maximum(z, -c), SIZE),
-    Fault("mask-threshold", "z", lambda z, s, c: np.where(z <= -c, -np.inf, z), Between(1e308, 1)),
     Fault("softmax-twice/input", "z",
           lambda z, s, c: normalised(np.exp(z - z.max(1, keepdims=True)))),
     Fault("wrong-sign/logits", "z", lambda z, s, c: np.where(z == -np.inf, z, -z)),
@@ -107,6 +124,7 @@ FORWARD = (
           True),
     Fault("peak-starts-at-zero", "peak", lambda m, s, c: np.maximum(m, 0), has_range=True),
     Fault("peak-starts-finite", "peak", lambda m, s, c: np.maximum(m, -c), Between(1e308, 1), True),
+    Fault("mask-threshold", "z", lambda z, s, c: np.where(z <= -c, -np.inf, z), Between(1e308, 1)),
     Fault("peak-of-magnitudes", "peak",
           lambda m, s, c: unmasked(s, abs(s.z)).max(axis=1, keepdims=True), has_range=True),
     Fault("peak-missed/minimum", "peak",
@@ -163,6 +181,8 @@ FORWARD = (
           LANES),
     Fault("weight-doubled/padding", "total",
           lambda total, s, c: total + s.terms[:, -1:] * padding(s, c), LANES),
+    Fault("extra-logit", "total", lambda total, s, c: total + np.exp(-s.shift / s.t),
+          has_range=True),
     Fault("zero-padding", "total",
           lambda total, s, c: total + np.exp(-s.shift / s.t) * padding(s, c) if padding(s, c)
               else total,
@@ -171,6 +191,7 @@ FORWARD = (
           (0, *BLOCKS[-22:])),
     Fault("epsilon", "total", lambda total, s, c: total + c, SMALL),
     Fault("not-normalised", "total", lambda total, s, c: np.ones_like(total)),
+    Fault("total-averaged", "total", lambda total, s, c: total / s.n),
     Fault("total-carried", "total", lambda total, s, c: total.cumsum(axis=0)),
     Fault("not-rescaled", "terms",
           lambda w, s, c: against(s, np.maximum.accumulate(block_peaks(s, c), axis=1), c),
@@ -200,17 +221,22 @@ FORWARD = (
     Fault("not-normalised/log", "log_total", lambda logs, s, c: s.total),
     Fault("floored/p", "p", lambda p, s, c: np.maximum(p, c), SMALL),
     Fault("floored/added", "p", lambda p, s, c: p + c, SMALL),
+    Fault("floored/added", "p", lambda p, s, c: normalised(p + c), SMALL),
+    Fault("floored/p", "p", lambda p, s, c: normalised(np.maximum(p, c)), SMALL),
+    Fault("temperature-on-p", "weights", lambda w, s, c: weights_from_p(s), has_range=True),
     Fault("cut-off/p", "p", lambda p, s, c: np.where(p <= c, 0, p), SMALL),
-    Fault("floored/both", "logp", lambda logp, s, c: np.log(s.p.clip(c, 1 - c)),
-          Between(1e-12, 0.1)),
     Fault("log-of-softmax", "logp", lambda logp, s, c: np.log(s.ranged(s.p)), has_range=True),
     Fault("floored/in-log", "logp", lambda logp, s, c: np.log(s.p + c), SMALL),
     Fault("floored/log", "logp", lambda logp, s, c: np.maximum(logp, -c), SIZE),
+    Fault("floored/both", "logp", lambda logp, s, c: np.log(s.p.clip(c, 1 - c)),
+          Between(1e-12, 0.1)),
     Fault("cancellation", "logp", lambda logp, s, c: less_logsumexp(s), has_range=True),
     Fault("cancellation", "p", lambda p, s, c: np.exp(less_logsumexp(s)), has_range=True),
+    Fault("peak-not-subtracted", "logp", lambda logp, s, c: s.z / s.t - s.log_total),
+    Fault("no-log-softmax", "logp", lambda logp, s, c: s.z / s.t),
+    Fault("no-log", "logp", lambda logp, s, c: s.p),
     Fault("peak-not-added", "logsumexp", lambda y, s, c: s.log_total),
     Fault("peak-not-scaled", "logsumexp", lambda y, s, c: s.shift + s.log_total),
-    Fault("peak-not-scaled", "logsumexp", lambda y, s, c: y * s.t),
     Fault("zero-times-infinity", "products", lambda terms, s, c: terms + 0 * s.round(s.logp),
           has_range=True),
     Fault("zero-times-infinity", "products", lambda terms, s, c: terms + 0 * np.log(s.p),
@@ -220,6 +246,8 @@ FORWARD = (
     Fault("result-scaled/length", "result",
           lambda y, s, c: y / (np.log(max(s.n, 2)) if c == "log n" else s.n), ("n", "log n")),
     Fault("narrow-type/result", "result", lambda y, s, c: c.round(y), NARROWER),
+    Fault("result-scaled/temperature", "result", lambda y, s, c: y * s.t**c, (1, 2, -1)),
+    Fault("decimals", "result", lambda y, s, c: y.round(c), range(2, 13)),
     Fault("not-finite-hidden", "result", lambda y, s, c: np.where(np.isfinite(y), y, 0)),
     Fault("not-finite-hidden", "result",
           lambda y, s, c: y.clip(-s.r.dtype.largest, s.r.dtype.largest)),

@@ -49,6 +49,11 @@ def unfiltered(s: Any, temperature: float) -> Any:
     return normalised(np.exp((s.adjusted - s.adjusted.max()) / temperature))
 
 
+def one_draw(p: Any, s: Any) -> Any:
+    """Any that can be drawn, so the one that the port drew if it can be."""
+    return 1.0 * (s.index == np.argmax(p if s.preferred is None else (p > 0) * (1 + s.preferred)))
+
+
 _GROUPS = [*((each,) for each in ADJUSTMENTS), ADJUSTMENTS[1:], ADJUSTMENTS[2:], ADJUSTMENTS]
 _MOVES = [
     (steps, after)
@@ -75,6 +80,10 @@ SAMPLING = (
     Fault("hidden-limit/top-k", "top_k",
           lambda keeps, s, c: keeps & (s.rank < c) if s.value else keeps, COUNT),
     Fault("hidden-limit/top-p", "top_p", lambda keeps, s, c: keeps & (s.rank < c), COUNT),
+    Fault("hidden-limit/top-p", "top_p",
+          lambda keeps, s, c: (s.rank < c) & (s.ahead < s.value * s.odds[s.rank < c].sum())
+              if s.value < 1 else keeps,
+          COUNT),
     Fault("hidden-limit/default", "request",
           lambda r, s, c: r.replace(top_k=r["top_k"] or math.ceil(c)), COUNT),
     *(Fault("keeps-at-least", step, lambda keeps, s, c: keeps | (s.rank < c), (2, 3, 4, 5))
@@ -120,6 +129,7 @@ SAMPLING = (
     Fault("index-off-by-one", "filtered",
           lambda p, s, c: np.bincount((s.index + c).clip(0, s.n - 1), p, s.n), (1, -1)),
     Fault("always-greedy", "filtered", lambda p, s, c: 1.0 * (s.index == p.argmax())),
+    Fault("one-draw-repeated", "filtered", lambda p, s, c: one_draw(p, s) if s.r["draws"] else p),
     Fault("softmax-twice", "filtered", lambda p, s, c: (w := np.exp(p) * ((p > 0) | c)) / w.sum(),
           (False, True)),
     Fault("variate-range", "filtered",

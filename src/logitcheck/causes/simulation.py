@@ -176,7 +176,7 @@ class Simulation:
 
     def chain(self, preferred: Floats | None) -> Floats:
         """One row's probabilities after filtering. Of tied candidates, the preferred stay."""
-        r, at = self.r, self.at
+        r, at, self.preferred = self.r, self.at, preferred
         order = at(
             "order", (*(each for each in ADJUSTMENTS if each not in r["order"]), *r["order"])
         )

@@ -32,6 +32,7 @@ TRAINING = (
     Fault("mean-divisor/all-rows", "divisor",
           lambda d, s, c: s.weight.take(s.target, mode="clip").sum()
               if s.is_mean and s.r.is_on("target") else d),
+    Fault("mean-divisor/all-rows", "divisor", lambda d, s, c: d + s.is_mean * (~s.kept).sum()),
     Fault("mean-divisor/rows", "divisor", lambda d, s, c: s.count),
     Fault("mean-divisor/classes", "divisor", lambda d, s, c: d * s.n if s.is_mean or c else d,
           (0, 1)),
@@ -102,7 +103,7 @@ TRAINING = (
     Fault("gradient-temperature", "pulled", lambda pulled, s, c: pulled * s.t**c, (1, 2, -1)),
     Fault("gradient-sum/missing", "inner", lambda total, s, c: 0),
     Fault("gradient-sum/diagonal", "inner", lambda total, s, c: s.inner_terms),
-    Fault("gradient-sum/one", "inner", lambda total, s, c: 1),
+    Fault("gradient-sum/one", "inner", lambda total, s, c: getattr(s, "kept", 1)),
     Fault("gradient-sum/mean", "inner", lambda total, s, c: total / s.n),
     Fault("gradient-sum/sign", "inner", lambda total, s, c: -total),
     Fault("gradient-sum/unweighted", "inner", lambda total, s, c: row_sum(s.upstream)),
@@ -111,6 +112,5 @@ TRAINING = (
     Fault("gradient-sum/after", "inner_terms", lambda terms, s, c: only(terms, s.index < c), COUNT),
     Fault("gradient-sum/tail", "inner_terms",
           lambda terms, s, c: only(terms, s.index < s.n - s.n % c), BLOCKS[-22:]),
-    Fault("result-scaled/temperature", "result", lambda y, s, c: y * s.t**c, (1, 2, -1)),
     Fault("gradient-lacks-labels", "slope", lambda slope, s, c: slope + s.labels),
 )  # fmt: skip

@@ -148,7 +148,7 @@ def conclude(
 
         name_causes(result)
     if result.failures or not all(entry.skip for entry in result.entries):
-        result.unmet = list(unmet)
+        result.unmet = [] if result.is_cut_short else list(unmet)
     elif not result.obstacles:
         skips = [reason for reason, _ in result.skips.most_common()]
         reasons = ", ".join(sorted(skips, key=lambda reason: reason.split()[0] in OPS)[:4])

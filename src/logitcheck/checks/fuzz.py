@@ -87,9 +87,8 @@ def _search(
         idle = 0 if done > before else idle + len(batches) + 1
         watching.advance(done - before)
         scenes.follow(batches, [worst.share_case for worst in result.worst.values()])
-        if any(each.kind in ("crash", "hang") for each in result.failures) or (
-            result.failures and run.exit_first
-        ):
+        result.is_cut_short = bool(result.failures and run.exit_first and not excused)
+        if result.is_cut_short or any(each.kind in ("crash", "hang") for each in result.failures):
             return
 
 

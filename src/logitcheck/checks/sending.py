@@ -49,6 +49,7 @@ class Watching:
     """What the caller wants to see, which changes no verdict."""
 
     advance: Callable[[int], None] = lambda cases: None
+    show: Callable[[str], None] = lambda line: None  # gets a port's first failure at once
     plot: bool = False  # whether to record each answer's share of its bound
 
 
@@ -84,7 +85,10 @@ class Sender:
         ops, named = self.hello.ops if self.hello.signature else (), self._run.op
         return [op for op in ops if not named or OPERATIONS[op].forward in named]
 
-    def send(self, batches: Iterable[Batch], result: PortResult) -> None:
+    def send(
+        self, batches: Iterable[Batch], result: PortResult, stops: Callable[[], bool] = bool
+    ) -> None:
+        """`stops` is asked after each batch. If it says so, the port is killed."""
         spoilt: list[tuple[Screened, Miss]] = []
         lawful: list[tuple[Batch, Floats, Verdicts]] = []
         blocks: list[Batch] = []
@@ -110,6 +114,10 @@ class Sender:
                 judged = batch.part(slice(len(answers))) if is_short else batch
                 self.recorder.record(judged, verdicts, result)
             self._watching.advance(len(batch.ids))
+            if stops():
+                result.is_cut_short = True
+                self.session.kill()
+                return
         for rows, miss in spoilt:
             self._retry(rows, miss, result)
         for block in blocks:

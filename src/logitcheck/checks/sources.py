@@ -61,8 +61,8 @@ def _vectors(run: Run) -> Source:
         is_selected = op in (run.op or OPS) or op in more
         return bool(is_selected and dtype in (run.dtype or DTYPES) and matches(case.id))
 
-    # Long rows and invalid input go last: a port that they crash has then answered the rest.
-    cases.sort(key=lambda case: (bool(case.error), case.request.size > 250))
+    # Small cases fail soonest, and a port that the others crash has then answered these.
+    cases.sort(key=lambda case: (bool(case.error), max(case.request.size, 250).bit_length()))
 
     @cache
     def chosen(more: tuple[str, ...]) -> list[Stored]:

@@ -18,7 +18,7 @@ from logitcheck.host.folders import VECTORS
 from logitcheck.model.operations import REDUCTIONS
 from logitcheck.model.precision import DTYPE_NAMES, GRADES
 from logitcheck.model.runs import FOR_ATTENTION, FOR_FUNCTIONS, FOR_LOGITS, NEEDS, Run, flag_of
-from logitcheck.reports.text import printable
+from logitcheck.reports.text import inert, printable
 
 from . import options
 from .options import INPUT, INPUT_FILE, OUTPUT, together
@@ -163,8 +163,12 @@ def _ports(given: dict[str, Any], run: Run) -> "list[Port]":
 def _watching(cases: int, given: dict[str, Any]) -> "Iterator[Watching]":
     from logitcheck.checks.sending import Watching
 
+    def show(line: str) -> None:
+        past_the_bar = "\n" if sys.stderr.isatty() else ""
+        click.echo(past_the_bar + inert(f"logitcheck: {printable(line)}"), err=True)
+
     if not sys.stderr.isatty():
-        yield Watching(plot=bool(given["html"]))
+        yield Watching(show=show, plot=bool(given["html"]))
         return
     lock = threading.Lock()
     steps = max(cases // 500, 1)
@@ -176,7 +180,7 @@ def _watching(cases: int, given: dict[str, Any]) -> "Iterator[Watching]":
             with lock:
                 bar.update(done)
 
-        yield Watching(advance, bool(given["html"]))
+        yield Watching(advance, show, bool(given["html"]))
         bar.update(cases)
 
 
@@ -245,6 +249,8 @@ def run(**given: Any) -> None:
     run = _run_of(given)
     if run.logits and run.vectors:
         raise click.UsageError("give --logits or --vectors, not both")
+    if run.exit_first and given["write_known_failures"]:
+        raise click.UsageError("--write-known-failures needs the whole run, so leave -x out")
     ports = _ports(given, run)
     _protect(given, run, ports, given["write_known_failures"])
     source = source_of(run)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from logitcheck.host.errors import CannotCheck
+from logitcheck.host.files import read_text
 from logitcheck.host.folders import VECTORS
 from logitcheck.model.operations import OPS, REDUCTIONS
 from logitcheck.model.precision import DTYPE_NAMES
@@ -25,19 +26,22 @@ def vectors() -> None:
 @vectors.command()
 @click.argument("paths", type=INPUT, nargs=-1)
 @click.option("--vectors", "more", type=INPUT, multiple=True, help="The same as a PATH.")
-def validate(paths: tuple[str, ...], more: tuple[str, ...]) -> None:
+@click.option("--changed", is_flag=True, help="Prove only the files that have not passed before.")
+def validate(paths: tuple[str, ...], more: tuple[str, ...], changed: bool) -> None:
     """Check the schema, the ids, the clause links and every stored value.
 
     PATHS are files or folders. The default is the bundled vectors.
     """
-    from logitcheck.vectors import validation, vectorfile
+    from logitcheck.vectors import proofs, validation, vectorfile
 
     places = list(map(Path, paths + more)) or [VECTORS]
     files = vectorfile.find(places)
     # A suite from an earlier release rightly lacks the clauses that came later.
     sums = (file for path in places if (file := path / vectorfile.DIGESTS).is_file())
     whole = any(each.read_bytes() == (VECTORS / vectorfile.DIGESTS).read_bytes() for each in sums)
-    count = validation.validate(files, whole_spec=whole)
+    texts = {file: read_text(file) for file in files}
+    proofs.require_proved(texts, afresh=not changed)
+    count = validation.count_of_suite(texts, whole_spec=whole)
     click.echo(f"{count:,} cases in {len(files):,} files are valid")
 
 

@@ -20,6 +20,7 @@ Answer = Reply | Breakdown
 MAX_RESTARTS = 40
 MAX_HANGS = 8
 MAX_SECONDS_LOST = 60  # to hangs and restarts, once there have been three
+_COMPILING = 10  # timeouts, that a function may take over its first call on a case
 _AHEAD_BYTES = 4 << 20
 _AHEAD_BATCHES = 1024
 
@@ -42,6 +43,7 @@ class Session:
         self._next_id = 1
         self._restarts = self._hangs = 0
         self._seconds_lost = 0.0
+        self._may_be_compiling = is_function  # until it has truly hung
         self.problems: list[str] = []
         self.calling: Calling | None = None  # for a function
         self._pipes: Pipes | None
@@ -77,7 +79,7 @@ class Session:
             try:
                 self._receive(window[0])
             except Broken as broken:
-                self._replay(window, self._restart(broken))
+                self._replay(window, broken)
             sent = window.popleft()
             ahead -= sent.size
             if window and self._pipes:
@@ -93,29 +95,42 @@ class Session:
         self._pipes.send(lines)
         return _Sent(batch, first_id, len(lines))
 
-    def _receive(self, sent: _Sent) -> None:
+    def _receive(self, sent: _Sent, timeouts: int = 1) -> None:
         answers, limit = sent.answers, wire.reply_limit(sent.batch)
         while self._pipes and (missing := len(sent.batch.ids) - len(answers)):
-            lines = self._pipes.lines(missing, limit, self._timeout)
+            lines = self._pipes.lines(missing, limit, self._timeout * timeouts)
             for expected_id, line in enumerate(lines, sent.first_id + len(answers)):
                 answers.append(wire.read_reply(line, expected_id))
 
-    def _replay(self, window: deque[_Sent], first: Breakdown) -> None:
+    def _replay(self, window: deque[_Sent], broken: Broken) -> None:
         """A dying port loses the replies it had buffered, so only a lone case can be blamed."""
         suspect = window[0].batch.ids[len(window[0].answers)]
-        recurred = False
+        before = self._restarts, self._hangs, self._seconds_lost
+        first, recurred, compiled = self._restart(broken), False, False
         for sent in window:
             while self._pipes and (at := len(sent.answers)) < len(sent.batch.ids):
-                alone = self._send(sent.batch.part(slice(at, at + 1)))
+                case = sent.batch.part(slice(at, at + 1))
                 try:
-                    self._receive(alone)
-                except Broken as broken:
-                    alone.answers.append(self._restart(broken))
+                    if self._may_be_compiling and first.kind == "hang":
+                        compiled |= self._warm_up(case)
+                    self._receive(alone := self._send(case))
+                    sent.answers += alone.answers
+                except Broken as again:
+                    sent.answers.append(self._restart(again))
                     recurred = True
-                sent.answers += alone.answers
-        if not recurred:
+                    self._may_be_compiling &= again.kind != "hang"
+        if compiled and not recurred:
+            self._restarts, self._hangs, self._seconds_lost = before
+        elif not recurred:
             after = ". That did not recur when the cases were sent one at a time"
             self.problems.append(_told(f"WIRE-4: at or after {suspect}", first, after))
+
+    def _warm_up(self, case: Parcel) -> bool:
+        """Give a first call long enough to compile, and say whether it was slow. Only the second
+        call is timed and judged."""
+        start = time.monotonic()
+        self._receive(self._send(case), _COMPILING)
+        return time.monotonic() - start > self._timeout / 4
 
     def _restart(self, broken: Broken) -> Breakdown:
         assert self._pipes

@@ -18,6 +18,10 @@ Values = Any
 MAX_ROW = 2**22
 BLOCK = 2**15  # logits; so few that the screen's arrays stay in the processor's cache
 
+# Once glibc has freed a block of this size, it keeps smaller ones for use again. Else it fetches
+# new pages for each long row, which takes longer than the arithmetic.
+np.empty(30 << 20, np.uint8)
+
 
 def is_short(value: Any) -> bool:
     return isinstance(value, dict) and "fill" in value

@@ -39,9 +39,8 @@ class Group:
         if self.failures[0].extent:
             return self.failures[0].extent
         count, said = len(self.failures), [_how_badly(self.failures)]
-        said += (
-            [] if self.cause else [f"only {each}" for each in shared(self.result, self.failures)]
-        )
+        if not (self.cause or self.result.is_cut_short):
+            said += [f"only {each}" for each in shared(self.result, self.failures)]
         return "; ".join(
             filter(None, [f"{count:,} {'case fails' if count == 1 else 'cases fail'}", *said])
         )
@@ -149,6 +148,7 @@ def unchecked_line(result: PortResult) -> str:
         for r, n in result.skips.most_common()
         if not r.endswith((" not declared", " parameter"))
     ]
+    said += ["all that follows the first failure (-x)"] if result.is_cut_short else []
     return printable(f"not checked: {'; '.join(said)}") if said else ""
 
 

@@ -61,7 +61,7 @@ def _traits(failed: list[Request], passed: list[Request]) -> Iterator[str]:
         if all(r.is_on(name) for r in failed) and narrows([r for r in passed if r.is_on(name)]):
             yield f"with {_SAID.get(name, name)}"
     for words, (measure, notable) in _measures().items():
-        if (least := min(map(measure, failed))) <= notable:
+        if not (least := np.min([measure(r) for r in failed])) > notable:
             continue
         values = list(map(measure, passed))
         edge = max([notable, *(each for each in values if each < least)])

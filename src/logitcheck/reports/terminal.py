@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Sequence
 
 from logitcheck.model.operations import GRADIENTS, OPERATIONS
-from logitcheck.reports.text import columns, printable, printable_lines
+from logitcheck.reports.text import columns, inert, printable, printable_lines
 from logitcheck.verdicts.results import PortResult
 
 from .grouping import (
@@ -42,9 +42,7 @@ def report(results: Sequence[PortResult]) -> str:
     lines = lines if is_together else lines[:-1]
     for result in results:
         lines += findings(result)
-    # GitHub Actions obeys a log line that starts with :: or holds ##[.
-    safe = [f"'{line}" if line.lstrip().startswith("::") else line for line in lines]
-    return "\n".join(safe).replace("##[", "## [").rstrip()
+    return "\n".join(map(inert, lines)).rstrip()
 
 
 def _wrapped(text: str, indent: str = _INDENT) -> list[str]:
@@ -97,7 +95,7 @@ def findings(result: PortResult) -> list[str]:
         lines += [_INDENT + line for line in describe(first)]
         if group.cause:
             lines += _wrapped(f"likely cause: {group.explanation}")
-        elif first.kind in ("value", "draws"):
+        elif first.kind in ("value", "draws") and not result.is_cut_short:
             lines.append(f"{_INDENT}no known fault predicts these answers")
         lines += [*_wrapped(group.extent), f"{_INDENT}replay: {printable(result.replay(first.id))}"]
     rest_of = "more, listed by --json."

@@ -26,3 +26,8 @@ def columns(rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)) -> list[s
         ).rstrip()
         for row in rows
     ]
+
+
+def inert(line: str) -> str:
+    """GitHub Actions obeys a log line that starts with :: or holds ##[."""
+    return (f"'{line}" if line.lstrip().startswith("::") else line).replace("##[", "## [")

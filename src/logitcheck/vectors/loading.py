@@ -8,10 +8,11 @@ from msgspec import structs
 
 from logitcheck.host.errors import CannotCheck
 from logitcheck.host.files import read_text
-from logitcheck.host.folders import VECTORS, cache
+from logitcheck.host.folders import VECTORS
 from logitcheck.model.cases import Stored
 from logitcheck.truth.cases import needs_strict
 
+from .proofs import require_proved
 from .vectorfile import DIGESTS, decode, digest, find, listed, require_unique
 
 
@@ -23,15 +24,7 @@ def load(paths: Iterable[Path] = ()) -> list[Stored]:
         raise CannotCheck(f"the bundled vectors lack {lost[0]}; install logitcheck again")
     others = {file: text for file, text in texts.items() if digest(text) not in sums}
     if others:
-        passed = cache("validated", digest(sums)[:16])  # other bounds come with other sums
-        if new := {
-            file: text for file, text in others.items() if not (passed / digest(text)).exists()
-        }:
-            from .validation import require_valid
-
-            require_valid(new)
-            for text in new.values():
-                (passed / digest(text)).touch()
+        require_proved(others)
     files = {
         file: list(map(_graded, decode(text))) if file in others else _bundled(text)
         for file, text in texts.items()

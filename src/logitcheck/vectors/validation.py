@@ -13,7 +13,6 @@ from jsonschema import Draft202012Validator
 from jsonschema.exceptions import best_match
 
 from logitcheck.host.errors import CannotCheck
-from logitcheck.host.files import read_text
 from logitcheck.host.folders import SPEC
 from logitcheck.model.arrays import MAX_ROW, expand, is_short, length
 from logitcheck.model.cases import Stored
@@ -29,10 +28,8 @@ from .workers import in_parallel
 _SHOWN = 20
 
 
-def validate(files: list[Path], *, whole_spec: bool) -> int:
-    """Raises CannotCheck with what is wrong, or returns the number of cases."""
-    texts = {file: read_text(file) for file in files}
-    require_valid(texts)
+def count_of_suite(texts: dict[Path, str], *, whole_spec: bool) -> int:
+    """Of valid files. Raises CannotCheck if they do not make a suite together."""
     cases = {file: decode(text) for file, text in texts.items()}
     require_unique(cases)
     named = {clause for each in cases.values() for case in each for clause in case.clauses}

@@ -12,6 +12,7 @@ from logitcheck.host.errors import CannotCheck
 from .results import PortResult
 
 _HEADING = "# Cases that are known to fail. One that passes, or matches nothing, fails the run."
+_WILD = frozenset("*?[")
 _GONE = "\0"  # stands for a line that is being removed
 
 
@@ -46,7 +47,7 @@ class _Ids:
     def matching(self, pattern: str) -> list[str]:
         if pattern in self._ids:
             return [pattern]
-        return fnmatch.filter(self._ids, pattern) if re.search(r"[*?[]", pattern) else []
+        return fnmatch.filter(self._ids, pattern) if set(pattern) & _WILD else []
 
 
 def apply(known: Sequence[Known], result: PortResult, unselected: Iterable[str]) -> None:
@@ -67,8 +68,13 @@ def apply(known: Sequence[Known], result: PortResult, unselected: Iterable[str])
             result.problems.append(
                 f"{each.place}: listed as a known failure, but passes: {passing[0]}{more}"
             )
-        elif not excused and not not_run().matching(each.pattern):
+        elif not (excused or result.is_cut_short or not_run().matching(each.pattern)):
             result.problems.append(f"{each.place}: matches no case: {each.pattern}")
+
+
+def is_listed(known: Sequence[Known], result: PortResult, case_id: str) -> bool:
+    ids, ports = _Ids([case_id]), (None, section(result))
+    return any(ids.matching(each.pattern) for each in known if each.port in ports)
 
 
 def section(result: PortResult) -> str:

@@ -83,6 +83,7 @@ class PortResult:
     # How many answers used what share of their bound: (op, log2 of length, 4 × log10 of share).
     shares: Counter[tuple[str, int, int]] = field(default_factory=Counter)
     worst: dict[tuple[str, str], Worst] = field(default_factory=dict)  # by operation and dtype
+    is_cut_short: bool = False  # by -x, so that the other cases have no entry
     seconds: float = 0  # from starting the port to its last answer
 
     @property

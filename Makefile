@@ -23,7 +23,7 @@ lint: $(VENV)/.ready-dev
 schemas: $(VENV)/.ready
 	$(BIN)/python tests/model/schemas.py
 
-bench: $(VENV)/.ready-dev
+bench: $(VENV)/.ready-dev $(VENV)/.ready-libraries
 	$(BIN)/python tests/benchmarks/bench.py
 
 # SciPy, PyTorch, JAX, ONNX Runtime, transformers, llama.cpp and real distilgpt2 logits.

@@ -5,11 +5,13 @@ Name sections to run only those: `bench.py rows vectors`.
 
 import contextlib
 import json
+import os
 import shlex
 import subprocess
 import sys
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import mpmath
@@ -23,6 +25,7 @@ from logitcheck.harness.ports import BUNDLED_PORTS
 
 RANDOM = np.random.default_rng()
 VOCABULARY = 50_257
+RELEASE = "35cf27d"  # 0.1.0
 
 
 def logits(*shape, dtype="float32"):
@@ -54,10 +57,46 @@ def mpmath_softmax(z):
     return [float(each / total) for each in weights]
 
 
+def assertions():
+    import torch
+    from torch.nn.functional import cross_entropy
+
+    target = torch.tensor(RANDOM.integers(VOCABULARY, size=256))
+
+    def gradient(z):
+        z = z.detach().requires_grad_()
+        return torch.autograd.grad(cross_entropy(z, target), z)[0]
+
+    def unproved(function, z, got):
+        torch.testing.assert_close(got, function(z.double()).to(got.dtype))
+
+    mean = {"target": target, "reduction": "mean"}
+    for (op, function, settings, goal), dtype in product(
+        (
+            ("softmax", partial(torch.softmax, dim=-1), {}, 3),
+            ("cross_entropy", partial(cross_entropy, target=target, reduction="none"), {"target": target}, 2),
+            ("cross_entropy", partial(cross_entropy, target=target), mean, 2),
+            ("cross_entropy_backward", gradient, mean | {"upstream": 1.0}, 2),
+        ),
+        ("float32", "bfloat16"),
+    ):  # fmt: skip
+        z = torch.tensor(logits(256, VOCABULARY)).to(getattr(torch, dtype))
+        got = function(z.float()).to(z.dtype)
+        ours = partial(logitcheck.assert_conforms, op, z, got, **settings)
+        what = f"`assert_conforms`, {'mean ' * ('reduction' in settings)}`{op}`, {dtype}"
+        faster(what, best(ours, 7), best(partial(unproved, function, z, got), 7), goal)
+
+
 def rows():
     line = json.dumps(logits(8).tolist()).encode()
     cat = partial(subprocess.run, ["/bin/cat"], input=line, stdout=subprocess.PIPE)
     per_process = best(lambda: [cat() for _ in range(500)]) / 500
+    seconds = command("fuzz", "cpp", "--seed", "random", "--cases", 100_000)
+    faster("`fuzz cpp`, 100,000 cases", seconds, 100_000 * per_process, 20)
+    file = saved("most", 2_000_000, 8)
+    for name, port in (("cpp", ["cpp"]), ("SciPy", ["--call", "scipy.special:softmax"])):
+        seconds = command("run", *port, "--op", "softmax", "--logits", file)
+        faster(f"{name}, 2,000,000 float32 rows of 8", seconds, 2_000_000 * per_process, 500)
     per_row = best(lambda: mpmath_softmax(logits(VOCABULARY)))
     for dtype in ("float32", "float64"):
         file = saved("short", 200_000, 8, dtype=dtype)
@@ -105,6 +144,24 @@ def vectors():
     slower("four ports, every vector", command("run"), alone, 1.5)
 
 
+def release():
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=Path(__file__).parents[2])
+    Path("release").mkdir()
+    subprocess.run(["tar", "-x", "-C", "release"], input=archive, check=True)
+    process(sys.executable, "-m", "compileall", "release/src")
+    env = os.environ | {"PYTHONPATH": str(Path("release/src").absolute())}
+    then = best(lambda: process(sys.executable, "-m", "logitcheck", "run", env=env))
+    faster("four ports, the 0.1.0 vectors", command("run", "--vectors", "release/vectors"), then, 2)
+
+
+def jax():
+    env = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    env["LOGITCHECK_CACHE"] = "empty-cache"
+    run = partial(process, COMMAND, "run", "--call", "jax.nn:softmax", env=env, status=1)
+    first = best(run, 1)  # it overflows on long float16 rows, so it fails
+    faster("`jax.nn:softmax` with its gradient, the second time", best(run, 1), first, 3)
+
+
 def startup():
     numpy = best(lambda: process(sys.executable, "-c", "import numpy"))
     slower("`--help`", command("--help"), numpy, 0.8)
@@ -133,13 +190,14 @@ def others():
             Path(f"{file}.json").write_text(json.dumps(content))
         return command("diagnose", f"{name}-a.json", f"{name}-b.json")
 
-    def conforms(op, *shape):
+    def conforms(op, *shape, **more):
         z, settings = logits(*shape), {}
         if "cross_entropy" in op:
             targets = RANDOM.integers(shape[-1], size=shape[:-1])
             settings = {"target": targets, "ignore_index": -100, "reduction": "mean"}
         if op.endswith("_backward"):
             settings["upstream"] = 1.0 if settings else logits(*shape)
+        settings |= more
         got = getattr(logitcheck, op)(z, **settings)
         return next(calls(partial(logitcheck.assert_conforms, op, z, got, **settings)))
 
@@ -148,17 +206,26 @@ def others():
         return best(lambda: process(sys.executable, "-m", "pytest", "test_gate.py"))
 
     fuzz = partial(command, "fuzz", "cpp", "--seed", "random", "--cases")
-    pair("`fuzz cpp`", "100 cases", fuzz(100), "5,000 cases", fuzz(5000))
+    pair("`fuzz cpp`", "100 cases", fuzz(100), "2,000 cases", fuzz(2000))
     add = command("vectors", "add", "one.json", *logits(3))
     pair(
         "`vectors add`, `build`", "one case", add, "the suite", command("vectors", "build", "built")
     )
     validate = partial(command, "vectors", "validate")
     pair("`vectors validate`", "one case", validate("one.json"), "the suite", validate())
+    pair("`vectors validate --changed`", "one case", validate("one.json", "--changed"), "the suite", validate("--changed"))  # fmt: skip
     pair("`diagnose`", "3 logits", capture("s", 1, 3), "64 × 50,257", capture("l", 64, VOCABULARY))
-    for op in ("softmax", "softmax_backward", "cross_entropy", "cross_entropy_backward"):
-        what = f"`assert_conforms`, {'the mean of ' * ('cross' in op)}`{op}`"
-        pair(what, "3 logits", conforms(op, 3), "256 × 50,257", conforms(op, 256, VOCABULARY))
+    for op, more in (
+        ("softmax_backward", {}),
+        ("log_softmax_backward", {}),
+        ("entropy", {}),
+        ("cross_entropy_backward", {"label_smoothing": 0.1}),
+        ("cross_entropy_backward", {"softcap": 30}),
+        ("filter", {"top_p": 0.9}),
+    ):
+        what = ", ".join([f"`assert_conforms`, `{op}`", *(f"`{name}`" for name in more)])
+        small, large = conforms(op, 3, **more), conforms(op, 256, VOCABULARY, **more)
+        pair(what, "3 logits", small, "256 × 50,257", large)
     Path("eager.py").write_text("import scipy.special\ndef attention(q, k, v):\n    return scipy.special.softmax(q @ k.mT / 4, axis=-1) @ v")  # fmt: skip
     attending = partial(command, "run", "--call", "eager.py:attention", "--attention", "bhsd", "--dtype", "float32")  # fmt: skip
     one = attending("--select", "softmax/ties/*")
@@ -183,7 +250,10 @@ def others():
     pair("`run cpp` on CSV", "10 rows of 8", text("row.csv"), "200,000 rows", text("rows.csv"))
 
 
-SECTIONS = {each.__name__: each for each in (rows, scaling, vectors, startup, reference, others)}
+SECTIONS = {
+    each.__name__: each
+    for each in (assertions, rows, scaling, vectors, release, jax, startup, reference, others)
+}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

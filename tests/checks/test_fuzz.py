@@ -81,7 +81,7 @@ def test_a_law_fails_what_the_intervals_let_through(here):
 
 def test_the_default_seed_is_fixed_and_random_is_not():
     def outputs(*seed):
-        words = ("fuzz", *member("exp2-for-exp"), "--op", "softmax", *seed)
+        words = ("fuzz", *member("exp2-for-exp"), "--op", "softmax", "--cases", 3, *seed)
         return {logitcheck(*words, command=COMMAND).out for _ in "12"}
 
     assert (len(outputs()), len(outputs("--seed", "random"))) == (1, 2)

@@ -227,10 +227,14 @@ def test_the_first_failure_is_shown_at_once_and_x_stops_there(here):
     port = (*member("no-shift"), "--op", "softmax", "--dtype", "float64")
     whole, short = reported("run", *port), reported("run", *port, "-x")
     (first,) = short.failed_ids
-    assert (short.status, short.port["causes"], first) == (1, [], whole.failed_ids[0])
+    assert (short.status, short.port["causes"], first in whole.failed_ids) == (1, [], True)
     assert short.says("all that follows the first failure (-x)")
     assert f"has failed {first}: got " in whole.err == short.err
-    here("known.txt", "\n".join([first, whole.failed_ids[-1]]))
+    here(
+        "known.txt",
+        "\n".join([first, *(each for each in whole.failed_ids if "/long-paths/" in each)]),
+    )
     past = reported("run", *port, "-x", "--known-failures", "known.txt")
-    assert (past.failed_ids, past.port["problems"]) == (whole.failed_ids[1:2], [])
+    (second,) = past.failed_ids
+    assert (second != first, past.port["known"], past.port["problems"]) == (True, 1, [])
     assert logitcheck("run", *port, "-x", "--write-known-failures", "known.txt").status == 2

@@ -111,7 +111,8 @@ def cleared(whole: Request, got: Any, standard: Standard) -> Flags:
 
 def _is_ordinary(whole: Request, dtype: Dtype) -> bool:
     return bool(
-        FORMULAS[whole.op].is_sieved
+        not whole.operation.filters
+        and FORMULAS[whole.op].is_sieved
         and dtype.name != "float64"
         and whole.row_length <= _LONGEST
         and whole.logits.dtype.name == whole.dtype.name

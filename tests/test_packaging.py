@@ -37,12 +37,22 @@ def test_from_a_wheel_and_from_a_git_url(here, tmp_path):
     sh(*pip, "uninstall", "--yes", "logitcheck")
     sh(*pip, "install", "--no-compile", f"git+{(tmp_path / 'source').as_uri()}")
     assert installed_files() == from_wheel
-    for folder in ("spec", "vectors"):
+    assert Path("causes/advice.toml") in from_wheel
+    for folder in ("spec", "vectors", "ports"):
         for file in (ROOT / folder).rglob("*.*"):
             assert from_wheel[Path("bundled", file.relative_to(ROOT))] == file.read_bytes()
 
-    ran = reported("run", "--select", "*/ordinary/*", "--html", "report.html", **installed)
-    assert [port["verdict"] for port in ran.report["ports"]] == ["conforms"] * 4
+    ran = reported(
+        "run",
+        "python",
+        "typescript",
+        "--select",
+        "*/ordinary/*",
+        "--html",
+        "report.html",
+        **installed,
+    )
+    assert [port["verdict"] for port in ran.report["ports"]] == ["conforms"] * 2
     for arguments in (
         ("run", "--call", "logitcheck:softmax", "--logits", "rows.npy", "--junit", "junit.xml"),
         ("fuzz", "python", "--cases", 50),

@@ -40,7 +40,7 @@ int main() {
   std::cout << R"({"protocol":1,"name":"cpp","dtypes":["float64","float32"],"ops":["softmax",)"
                R"("log_softmax","logsumexp","cross_entropy","entropy","filter","sample",)"
             << wire::training_ops
-            << R"(],"features":["temperature","validation","masks","axis","base64",)"
+            << R"(],"features":["temperature","validation","masks","axis","base64","short",)"
             << wire::chain_features << ',' << wire::training_features << "]}" << std::endl;
   for (std::string line; std::getline(std::cin, line);) {
     const json request = wire::parse(line);

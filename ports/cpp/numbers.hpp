@@ -1,4 +1,4 @@
-// Numbers as the wire holds them: non-finite ones as strings, and arrays perhaps as base64.
+// Numbers as the wire holds them: non-finite ones as strings, and long arrays encoded.
 #pragma once
 
 #include <array>
@@ -35,6 +35,15 @@ inline std::vector<double> read_array(const json& array) {
   if (array.is_array()) {
     values.reserve(array.size());
     for (const json& value : array) values.push_back(read_number(value));
+    return values;
+  }
+  if (array.contains("fill")) {  // VEC-3
+    values.assign(array.at("length").get<std::size_t>(), read_number(array["fill"]));
+    for (const json& range : array.at("set")) {
+      const std::size_t stop = range.at(1), step = range.at(2);
+      const double value = read_number(range.at(3));
+      for (std::size_t i = range.at(0); i < stop; i += step) values.at(i) = value;
+    }
     return values;
   }
   std::array<std::uint32_t, 256> worth{};

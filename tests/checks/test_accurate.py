@@ -197,6 +197,6 @@ def test_own_rows_are_held_to_accurate_unless_a_grade_is_named(here):
 
 def test_on_the_vectors_it_lies_between_the_other_grades():
     assert reported("run", "python", "--grade", "accurate", "--dtype", "float32", "--dtype", "bfloat16").status == 0  # fmt: skip
-    few = {"op": ("softmax", "filter"), "dtype": ("float32", "float16")}
+    few = {"op": ("softmax", "filter"), "dtype": ("float32", "float16"), "causes": False}
     failed = [set(judged(SOUND["left-to-right"], grade, **few).failed_ids) for grade in GRADES]
     assert set() == failed[0] < failed[1] < failed[2]

@@ -325,7 +325,7 @@ def test_a_filter_may_share_nothing_between_rows(here, result, is_sound):
     kept = "np.where(x >= peak + np.log(min_p), x, -np.inf)"
     source = f"def filter(x, min_p):\n    kept = lambda peak: softmax({kept}, axis=-1)\n    return {result}"
     here("kernel.py", "import numpy as np\nfrom scipy.special import softmax\n" + source)
-    words = ("--select", "*/min-p/*/float64", "--rank", 2)
+    words = ("--select", "*/min-p/*/float64", "--rank", 2, "-x")
     assert logitcheck("run", "--call", "kernel.py:filter", *words).status == (not is_sound)
 
 

@@ -71,14 +71,15 @@ def fuzzed(count, ops, features, order):
     return cases[:count]
 
 
-def judged(member, grade="stable", cases=None, **options):
+def judged(member, grade="stable", cases=None, causes=True, **options):
     run = Run(grade=grade, **options)
     cases, checker = (
         cases or vectors(member, run),
         Checker(ports.command("zoo"), run, 0),
     )
     checker.open = lambda: DirectSession(member())
-    results = [conclude(checker.check(lambda sender, result: sender.send(cases, result)), ())]
+    result = checker.check(lambda sender, result: sender.send(cases, result))
+    results = [conclude(result, (), has_causes=not causes)]
     report = json.loads(json_report.report(results))
     return Ran(report["exit_status"], terminal.report(results), "", report)
 

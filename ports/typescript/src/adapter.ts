@@ -49,6 +49,7 @@ say({
     "masks",
     "axis",
     "base64",
+    "short",
     ...chain.features,
     ...training.features,
   ],

@@ -13,6 +13,7 @@ from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS
 from logitcheck.model.messages import DECLINED, RAISED, Calling, Hello, Signature
 from logitcheck.model.operations import (
     ADJUSTMENTS,
+    ENCODINGS,
     GRADIENTS,
     OPERATIONS,
     PENALTIES,
@@ -56,7 +57,7 @@ class Caller:
         forget_compilations()
 
         has = {s.feature: name in names for name, s in SETTINGS.items() if s.feature}
-        has |= {"axis": run.rank != 1, "masks": not run.no_masks, "base64": True}
+        has |= {"axis": run.rank != 1, "masks": not run.no_masks} | dict.fromkeys(ENCODINGS, True)
         has["reduction"] = "reduction" in self._operation.takes  # it may turn out to be fixed
         has["ignore_index"] |= run.ignore_index is not None
         has["temperature"] |= "scale" in names

@@ -8,14 +8,29 @@ from typing import Any, BinaryIO, NamedTuple
 import msgspec
 import numpy as np
 
-from logitcheck.model.arrays import plain
+from logitcheck.model.arrays import Floats, expand, plain
 from logitcheck.model.messages import Base64, Calling, Hello, Number
 from logitcheck.model.operations import SETTINGS
 from logitcheck.model.requests import Request
 from logitcheck.model.runs import DtypeName, Op
 from logitcheck.reference import LogitError
 
-_Floats = list[Number] | Base64
+
+class _Encoded(msgspec.Struct):
+    """An array as base64, or in the short form."""
+
+    base64: bytes | None = None
+    length: int = 0
+    fill: Number = 0.0
+    set: tuple[tuple[int, int, int, Number], ...] = ()
+
+    def array(self) -> Floats:
+        if self.base64 is None:
+            return expand(msgspec.structs.asdict(self))
+        return np.frombuffer(self.base64, "<f8")
+
+
+_Floats = list[Number] | _Encoded
 _FIELDS: list[Any] = [("op", Op), ("dtype", DtypeName), ("logits", _Floats), ("id", int, 0)]
 _ARRAYS = [name for name, each in SETTINGS.items() if each.per != "call" and each.kind is float]
 _FIELDS += [(name, _Floats | float if name in _ARRAYS else Any, None) for name in SETTINGS]
@@ -64,8 +79,8 @@ def serve(pipes: tuple[BinaryIO, BinaryIO], hello: Hello, answer: Answer) -> Non
             fields = msgspec.structs.asdict(decode(line))
         except msgspec.DecodeError as error:
             raise SystemExit(f"not a request: {error}") from None
-        packed = [name for name, value in fields.items() if type(value) is Base64]
-        fields |= {name: np.frombuffer(fields[name].base64, "<f8") for name in packed}
+        packed = [name for name, value in fields.items() if type(value) is _Encoded]
+        fields |= {name: fields[name].array() for name in packed}
         number, calling, layout = map(fields.pop, ("id", "calling", "layout"))
         how = (calling, layout) if hello.signature else ()
         say({"id": number} | reply(answer, Request(**fields), *how, packed=bool(packed)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from logitcheck.model.cases import Batch, Stored
-from logitcheck.model.operations import GRADIENTS, SETTINGS
+from logitcheck.model.operations import ENCODINGS, GRADIENTS, SETTINGS
 from logitcheck.model.runs import Run
 
 Need = Callable[[Batch], bool]
@@ -48,5 +48,5 @@ def _shows(name: str, batch: Batch) -> bool:
         return bool(batch.error)
     on = [SETTINGS[each].feature for each in request.settings if request.is_on(each)]
     on = [] if batch.error else on  # an error shows nothing of a setting
-    # base64 is a way to send cases, not a kind of case, so to declare it is enough.
-    return name in (request.op, request.dtype.name, *on, "base64")
+    # An encoding is a way to send cases, not a kind of case, so to declare it is enough.
+    return name in (request.op, request.dtype.name, *on, *ENCODINGS)

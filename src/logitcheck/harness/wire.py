@@ -6,7 +6,7 @@ import re
 import msgspec
 import numpy as np
 
-from logitcheck.model.arrays import plain
+from logitcheck.model.arrays import is_short, plain
 from logitcheck.model.cases import Parcel
 from logitcheck.model.messages import Base64, Breakdown, Calling, Hello, Reply
 from logitcheck.model.operations import FEATURES, OPS, ORDER_RULE, is_order
@@ -47,6 +47,10 @@ def request_lines(batch: Parcel, first_id: int, hello: Hello, calling: Calling |
     shared = plain(shared) | ({"calling": calling, "layout": batch.layout} if calling else {})
     messages = [{"id": each, **shared} for each in range(first_id, first_id + count)]
     for name, per in arrays.items():
+        stored = first.logits if name == "logits" else first[name]
+        if is_short(stored) and count == 1 and "short" in hello.features:
+            messages[0][name] = plain(stored)
+            continue
         array = batch.request.array(name)
         lines = np.tile(array, (count, 1)) if per == "class" else array.reshape(count, -1)
         if per == "row":

@@ -241,7 +241,8 @@ FILTERS = (*CUTS, "order")
 PER_ROW = (*STEPS, *ADJUSTMENTS, "history", "penalty_window")  # what each row may have its own of
 MARKS = ("greedy", "per_row")  # they say how to read a request, so no function takes them
 LOSS_SETTINGS = ("ignore_index", "weight", "label_smoothing", "reduction", "z_loss", "softcap")
-FEATURES = (*(each.feature for each in _SETTINGS if each.feature), "validation", "base64")
+ENCODINGS = ("base64", "short")  # of long arrays on the wire
+FEATURES = (*(each.feature for each in _SETTINGS if each.feature), "validation", *ENCODINGS)
 # Never sent: how far rounding can move each adjusted logit, in units of u (BND-13).
 SETTINGS["blur"] = Setting("blur", float, per="candidate")
 

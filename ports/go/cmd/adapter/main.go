@@ -14,7 +14,7 @@ import (
 
 const hello = `{"protocol":1,"name":"go","dtypes":["float64","float32"],` +
 	`"ops":["softmax","log_softmax","logsumexp","cross_entropy","entropy","filter","sample",` +
-	trainingOps + `],"features":["temperature","validation","masks","axis","base64",` +
+	trainingOps + `],"features":["temperature","validation","masks","axis","base64","short",` +
 	chainFeatures + `,` + trainingFeatures + `]}`
 
 type request struct {

@@ -38,7 +38,24 @@ type packed struct {
 	Bytes []byte `json:"base64"`
 }
 
-// floats is an array in either of the wire's forms.
+// short is the form of VEC-3. Each of Set is a start, a stop, a step and a value.
+type short struct {
+	Length int
+	Fill   number
+	Set    [][4]number
+}
+
+func (s short) expand() []float64 {
+	values := make([]float64, s.Length)
+	for _, r := range append([][4]number{{0, number(s.Length), 1, s.Fill}}, s.Set...) {
+		for i := int(r[0]); i < int(r[1]); i += int(r[2]) {
+			values[i] = float64(r[3])
+		}
+	}
+	return values
+}
+
+// floats is an array in any of the wire's forms.
 type floats struct {
 	values   []float64
 	isPacked bool
@@ -46,9 +63,15 @@ type floats struct {
 
 func (f *floats) UnmarshalJSON(text []byte) error {
 	if text[0] == '{' {
-		var p packed
-		err := json.Unmarshal(text, &p)
-		f.unpack(p.Bytes)
+		var long struct {
+			packed
+			short
+		}
+		err := json.Unmarshal(text, &long)
+		f.unpack(long.Bytes)
+		if long.Length > 0 {
+			f.values = long.expand()
+		}
 		return err
 	}
 	if text[0] != '[' { // a bare number is an array of one
@@ -82,7 +105,7 @@ func (f *floats) cutFrom(line []byte, name string) []byte {
 	return slices.Concat(before, []byte(`"cut":{`), rest)
 }
 
-// like gives values in the same form as f.
+// like gives values as base64 unless f was a plain array.
 func (f floats) like(values []float64) any {
 	if f.isPacked {
 		data := make([]byte, 0, 8*len(values))

@@ -153,7 +153,7 @@ def nudged_softmax(x):
 def test_an_approximate_kernel_is_gated_and_the_verdict_says_so(here):
     here("kernels.py", KERNELS)
     words = ("run", "--call", "kernels.py:table_softmax", "--dtype", "float32")
-    assert command(*words).status == command(*words, "--atol", 0.001).status == 1
+    assert command(*words, "-x").status == command(*words, "-x", "--atol", 0.001).status == 1
     ran = reported(*words, "--atol", 0.002)
     assert (ran.status, ran.port["atol"]) == (0, 0.002)
     assert "conforms, widened by atol 0.002" in ran.out
@@ -164,7 +164,7 @@ def test_an_approximate_kernel_is_gated_and_the_verdict_says_so(here):
 def test_the_vectors_can_be_held_to_a_wider_result(here):
     here("kernels.py", KERNELS)
     for name, status in {"wide": 0, "narrow": 1}.items():
-        ran = reported("run", "--call", f"kernels.py:{name}_softmax", "--dtype", "float16", "--result-dtype", "float32")  # fmt: skip
+        ran = reported("run", "--call", f"kernels.py:{name}_softmax", "--dtype", "float16", "--result-dtype", "float32", "-x")  # fmt: skip
         assert (ran.status, "with results in float32" in ran.out) == (status, True)
     assert reported(*shlex.split(ran.port["failures"][0]["replay"])[1:]).port["failed"] == 1
 

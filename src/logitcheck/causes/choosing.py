@@ -84,14 +84,8 @@ def name_causes(result: PortResult) -> None:
     for name, is_of_kind in () if result.is_cut_short else _KINDS.items():
         if len(own := list(filter(is_of_kind, left))) > 0.85 * len(left):
             _name(result, own, name)
-    first = next(
-        (
-            [each for each in part if each.seen]
-            for part in map(parts.__getitem__, product(OPS, _DTYPES))
-            if part
-        ),
-        [],
-    )
+    failing = next(filter(None, (parts[each] for each in product(OPS, _DTYPES))), [])
+    first = [each for each in failing if each.seen]
     if first and not naming.known and not any(each.cause for each in first):
         passed = [case.request for case in _passed(result, first[0])]
         if rough := approximation(first, passed):
@@ -158,9 +152,8 @@ class _Naming:
             causes[CaseId.parse(case.failure.id).family][case.failure.cause] += 1
         every = sum(causes.values(), Counter())
         for failure in (each for each in failures if not each.seen and every):
-            ((failure.cause, _),) = (causes[CaseId.parse(failure.id).family] or every).most_common(
-                1
-            )
+            votes = causes[CaseId.parse(failure.id).family] or every
+            failure.cause = votes.most_common(1)[0][0]
 
     def _attribute(self, wrong: list[Wrong], guesses: list[Guess]) -> None:
         """A fault claims the answers that it predicts, and those that it is seen to spoil."""

@@ -33,15 +33,13 @@ class Wrong:
             self.within = self._chance(self.expected)
             self.wrong = np.abs(self.got - self.expected) > self.within
         self.error = _apart(self.got, self.expected)
-        self._at = int(
-            np.argmax(np.minimum(self.error, 1e300) / (self.within + 1e-300) * self.wrong)
-        )
+        shares = np.minimum(self.error, 1e300) / (self.within + 1e-300)
+        self._at = int(np.argmax(shares * self.wrong))
         value = self.got[self._at]
         is_plain = not np.isfinite(value) or not value or round(1 / value, 4) % 1 == 0
         # A value such as NaN, 0 or 1/3 follows from many faults.
-        self.telling = (
-            None if is_plain or self.error[self._at] < 4 * self.within[self._at] else value
-        )
+        is_slight = self.error[self._at] < 4 * self.within[self._at]
+        self.telling = None if is_plain or is_slight else value
 
     def _chance(self, p: Floats) -> Floats:
         return (4.5 * np.sqrt(p * (1 - p) * self._draws) + 2 * (p > 0)) / self._draws  # type: ignore[no-any-return]
@@ -70,9 +68,8 @@ class Wrong:
         if not apart[self._at] < self.error[self._at] / 2:
             return False
         scale = np.fmin(self.error, np.abs(predicted) + self.within)
-        return bool(
-            (apart <= np.where(self.wrong, scale / 40 + self.within / 2, 2 * self.within)).all()
-        )
+        allowed = np.where(self.wrong, scale / 40 + self.within / 2, 2 * self.within)
+        return bool((apart <= allowed).all())
 
     def misses(self, guesses: Guesses) -> bool:
         """Whether the answer is further from their prediction than rounding could take it."""

@@ -149,16 +149,15 @@ class Search:
             if spare < 0:
                 if case.request.row_length >= shortest or shortest < 32 or fit.telling < 2:
                     return None
-                lengths = [
-                    each.request.row_length for each in self._wrong if each.fits([fit.guess])
-                ]
-                below = [
-                    n
-                    for c in self._right
-                    if (n := c.request.row_length) < min(lengths, default=shortest)
-                ]
-                return Fit(fit.guess._replace(longer_than=max(below, default=0)), fit.gained)
+                return Fit(fit.guess._replace(longer_than=self._threshold(fit)), fit.gained)
         return fit
+
+    def _threshold(self, fit: Fit) -> int:
+        """The longest row that passed and is shorter than all that the fault explains."""
+        explained = [case for case in self._wrong if case.fits([fit.guess])] or fit.gained
+        shortest = min(case.request.row_length for case in explained)
+        lengths = (case.request.row_length for case in self._right)
+        return max((n for n in lengths if n < shortest), default=0)
 
 
 def _is_fitted(guess: Guess) -> bool:

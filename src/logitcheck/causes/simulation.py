@@ -123,13 +123,10 @@ class Simulation:
         r, at = self.r, self.at
         self.smoothing, self.is_mean = r["label_smoothing"], r["reduction"] == "mean"
         kept = at("kept", ~r.ignored[:, None])
-        is_hard = r.is_on("target")
-        at(
-            "hard",
-            (at("target", r.rows("target")) == self.index) * kept
-            if is_hard
-            else r.rows("probabilities"),
-        )
+        if is_hard := r.is_on("target"):
+            at("hard", (at("target", r.rows("target")) == self.index) * kept)
+        else:
+            at("hard", r.rows("probabilities"))
         self.weight = r.rows("weight") if r.is_on("weight") else np.ones(self.n)
         at("smoothed", self.hard * (1 - self.smoothing) + self.smoothing / self.n)
         at("labels", self.smoothed * self.weight * kept)
@@ -166,9 +163,8 @@ class Simulation:
         else:
             pulled = at("slope", p * inner(self.labels) - self.labels) / self.divisor
             if scale := r["z_loss"]:
-                pulled = pulled + at(
-                    "z_term", p * 2 * scale * self.logsumexp * self.kept / self.count
-                )
+                rate = 2 * scale * self.logsumexp * self.kept / self.count
+                pulled = pulled + at("z_term", p * rate)
             if cap := r["softcap"]:
                 pulled = pulled * at("cap_slope", 1 - np.tanh(self.raw / cap) ** 2)
             pulled = pulled * g
@@ -177,14 +173,12 @@ class Simulation:
     def chain(self, preferred: Floats | None) -> Floats:
         """One row's probabilities after filtering. Of tied candidates, the preferred stay."""
         r, at, self.preferred = self.r, self.at, preferred
-        order = at(
-            "order", (*(each for each in ADJUSTMENTS if each not in r["order"]), *r["order"])
-        )
+        unnamed = (each for each in ADJUSTMENTS if each not in r["order"])
+        order = at("order", (*unnamed, *r["order"]))
         history, window = np.array(r["history"], int), r["penalty_window"]
         at("history", history)
-        recent = at(
-            "recent", history if window is None else history[max(len(history) - window, 0) :]
-        )
+        start = 0 if window is None else max(len(history) - window, 0)
+        recent = at("recent", history[start:])
         counts = at("counts", np.bincount(recent, minlength=self.n))
         z, t = r.array("logits"), r["temperature"] or 1.0
         self.adjusted = z  # what the first filter gets
@@ -202,12 +196,8 @@ class Simulation:
                 self.bias = np.bincount(list(self.value), list(self.value.values()), self.n)
                 z = at(step, z + self.bias * self.seen)
             elif step in ADJUSTMENTS and r.is_on(step):
-                z = (
-                    z
-                    - at(step, counts if step == "frequency_penalty" else counts > 0)
-                    * self.value
-                    * self.seen
-                )
+                how_often = at(step, counts if step == "frequency_penalty" else counts > 0)
+                z = z - how_often * self.value * self.seen
         self.before, self.adjusted = z, self.adjusted if hasattr(self, "keeps") else z
         if r.is_greedy:
             z = at("greedy", np.where(self._ranks(z, preferred) == 0, z, -np.inf))

@@ -134,9 +134,8 @@ def _judged_whole(
     dtype = DTYPES[standard.result_dtype or whole.dtype.name]
 
     def parts() -> Iterator[Request]:
-        return (
-            b.request.replace(dtype=dtype) for _, b in _batches(unreduced(whole), table, standard)
-        )
+        for _, batch in _batches(unreduced(whole), table, standard):
+            yield batch.request.replace(dtype=dtype)
 
     seen = screen_total(parts, dtype.round(answers).item(), standard)
     miss = value_miss(whole, seen.map(np.ravel)) if seen.wrong.any() else None

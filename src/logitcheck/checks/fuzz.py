@@ -105,7 +105,8 @@ class Scenes:
 
     def round(self, most: int) -> list[Batch]:
         batches: list[Batch] = []
-        for self._count in range(self._count + 1, self._count + _ROUND + 1):  # noqa: B020
+        for _ in range(_ROUND):
+            self._count += 1
             new = list(self._scene(min(self._rows, most)))
             batches += new
             if (most := most - sum(len(each.ids) for each in new)) <= 0:
@@ -115,10 +116,8 @@ class Scenes:
     def _scene(self, rows: int) -> Iterator[Batch]:
         generator = self._generator
         if self._closest and generator.chance(25):
-            request, is_block = (
-                generator.near(generator.one_of([*self._closest.values()]), rows),
-                True,
-            )
+            closest = generator.one_of([*self._closest.values()])
+            request, is_block = generator.near(closest, rows), True
         else:
             request, is_block = generator.draw(generator.one_of(self._ops), rows)
         name = f"{self._count}-{{}}" if is_block else str(self._count)
@@ -173,10 +172,8 @@ def _smallest(sender: Sender, group: Group, run: Run) -> Failure:
         with suppress(Ambiguous):
             sender.send([case_of(id_for(request, "fuzz"), request)], trial)
         for each in trial.failures:
-            is_same = (each.cause or predicting(result, each)) == (
-                group.cause if best.is_predicted or each.cause else None
-            )
-            if is_same and each.kind == best.kind:
+            wanted = group.cause if best.is_predicted or each.cause else None
+            if (each.cause or predicting(result, each)) == wanted and each.kind == best.kind:
                 each.is_predicted, best = best.is_predicted, each
                 return True
         return False

@@ -27,9 +27,7 @@ class Recorder:
     def __init__(self, run: Run, *, plot: bool) -> None:
         self.unmet, self._plot = needs_of(run), plot
         self.is_function = False  # whether the port gets arrays in the layout that a case names
-        self._room = (
-            60 if run.cases else 1
-        )  # to fuzz is to look for a rare fault behind a common one
+        self._is_fuzzing = bool(run.cases)
         self._kept: Counter[tuple[object, ...]] = Counter()
 
     def skip(self, batch: Batch, reason: str, result: PortResult) -> None:
@@ -74,23 +72,18 @@ class Recorder:
     def _has_room(self, size: int, *key: object) -> bool:
         key, most = ((*key, "long"), _LOGITS) if size > _LONG else (key, _ROWS)
         self._kept[key] += size if size > _LONG else 1
-        return self._kept[key] - size < most * (self._room if "failed" in key else 1)
+        # To fuzz is to look for a rare fault behind a common one.
+        return self._kept[key] - size < most * (60 if self._is_fuzzing and "failed" in key else 1)
 
     def _passing(self, batch: Batch, verdicts: Verdicts) -> Batch | None:
+        request = batch.request
+        key = request.op, request.dtype, "passed"
         if isinstance(batch, Stored):
-            return (
-                batch
-                if self._room == 1
-                or self._has_room(
-                    batch.request.size, batch.request.op, batch.request.dtype, "passed"
-                )
-                else None
-            )
+            return batch if not self._is_fuzzing or self._has_room(request.size, *key) else None
         first = [at for at in range(min(len(batch.ids), 8)) if at not in verdicts.misses]
-        size = batch.request.row_length * len(first)
-        if not (first and self._has_room(size, batch.request.op, batch.request.dtype, "passed")):
+        if not (first and self._has_room(request.row_length * len(first), *key)):
             return None
-        return batch.part(first) if batch.request.shape else batch
+        return batch.part(first) if request.shape else batch
 
     def _failure(self, batch: Batch, index: int, miss: Miss, standard: Standard) -> Failure:
         from logitcheck.causes.grades import lower_grade

@@ -52,11 +52,8 @@ def _how_badly(failures: list[Failure]) -> str:
     off, share = (max(getattr(each, name) for each in failures) for name in ("off", "error"))
     if off == math.inf:
         return f"{sum(each.off == math.inf for each in failures):,} by a NaN or an infinity"
-    return (
-        f"never off by more than {_up(off)}"
-        if off < 10 or share > 1
-        else f"never off by more than {_up(share)} of the result"
-    )
+    is_relative = off >= 10 and share <= 1
+    return f"never off by more than {f'{_up(share)} of the result' if is_relative else _up(off)}"
 
 
 def _up(value: float) -> str:

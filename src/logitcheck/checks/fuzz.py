@@ -29,6 +29,7 @@ from .sources import source_of
 NOTE = "Found by fuzzing."
 _SCENES = 900  # a run has at least so many, each with its own length, temperature and settings
 _MOST_ROWS = 400  # of a scene
+_FILTER_TURNS = 7  # for each of another operation, since a filter's scene is a single case
 _ROUND = 100  # scenes, after which the search looks at what they found
 _MOST_FAILURES = 3000
 
@@ -98,9 +99,8 @@ class Scenes:
     def __init__(self, generator: Generator, ops: list[str], cases: int) -> None:
         self._generator, self._count = generator, 0
         self._rows = min(max(cases // _SCENES, 1), _MOST_ROWS)
-        self._ops = [
-            op for op in ops for _ in range(min(self._rows, 4) if OPERATIONS[op].filters else 1)
-        ]
+        turns = min(self._rows, _FILTER_TURNS)
+        self._ops = [op for op in ops for _ in range(turns if OPERATIONS[op].filters else 1)]
         self._closest: dict[tuple[str, str], Request] = {}
 
     def round(self, most: int) -> list[Batch]:

@@ -13,7 +13,7 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
-from logitcheck.causes.choosing import advice_texts
+from logitcheck.causes.advice import advice_texts
 from logitcheck.checks.gate import Gate
 from logitcheck.reports.grouping import groups
 

@@ -81,6 +81,18 @@ def test_a_loss_that_is_always_0_gets_no_false_cause():
     assert {group.cause for group in groups(result)} == {None}
 
 
+def test_a_constant_or_a_temperature_that_the_cases_do_not_show_is_not_named():
+    def drops_the_tail(x):
+        weights = np.exp(x - x.max(-1, keepdims=True))
+        return weights / weights[..., : x.shape[-1] // 4 * 4 or None].sum(-1, keepdims=True)
+
+    whole = checked(drops_the_tail)
+    assert ("block of 4 " in groups(whole)[0].explanation, whole.obstacles) == (True, [])
+    assert not Gate(drops_the_tail, op="softmax", exit_first=True).check_whole().explanations
+    (group,) = groups(checked(lambda x: plain(x, np.log2(np.e) / 1.44)))
+    assert group.cause == "short-constant"
+
+
 def test_the_worst_comes_first():
     def two(x):
         return plain(x) * np.float32(np.nan if x.shape[-1] == 5 else 1) + (x.max() < -150) * 1e-6

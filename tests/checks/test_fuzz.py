@@ -108,3 +108,33 @@ def test_a_fault_of_our_own_is_no_verdict(command):
     ran = logitcheck("-c", spoilt, command, *small(), command=sys.executable)
     assert (ran.status, ran.out) == (2, "")
     assert "a fault in logitcheck itself, so no verdict: ZeroDivisionError" in ran.err
+
+
+EPSILON = """
+import numpy as np, logitcheck
+def log_softmax(x):
+    y = np.log(logitcheck.softmax(x, masked=True) + np.float32(1e-9))
+    return {}
+"""
+
+
+def test_a_known_fault_excuses_only_the_answers_that_it_predicts(here):
+    call = ("--call", "kernel.py:log_softmax", "--dtype", "float32")
+    here("kernel.py", EPSILON.format("y"))
+    logitcheck("run", *call, "--write-known-failures", "known.txt")
+    words = ("fuzz", *call, "--known-failures", "known.txt", "--cases", 600)
+    for result, told in (
+        ("np.where(x == -np.inf, 0, y)", "got 0   expected -Infinity"),
+        ("y + np.float32(x.shape[-1] == 7)", "known.txt does not list"),
+    ):
+        here("kernel.py", EPSILON.format(result))
+        ran = reported(*words)
+        assert (ran.status, ran.port["causes"], ran.says(told)) == (1, [], True), ran.out
+
+
+def test_a_fault_that_needs_other_rows_is_saved_with_them(here):
+    here("kernel.py", "import numpy as np\ndef softmax(x):\n    e = np.exp(x - x.max())\n    return e / e.sum(-1, keepdims=True)")  # fmt: skip
+    call = ("--call", "kernel.py:softmax", "--dtype", "float32")
+    assert logitcheck("fuzz", *call, "--cases", 3000, "--save", "found.json").status == 1
+    again = reported("run", *call, "--vectors", "found.json")
+    assert (again.status, again.port["passed"]) == (1, 0)

@@ -223,6 +223,21 @@ def test_a_slow_first_call_is_no_hang_but_a_slow_second_one_is(here, wrapper, st
     assert (ran.status, "nothing came within 1 s" in ran.out) == (status, bool(status)), ran.out
 
 
+@pytest.mark.parametrize(
+    ("first_call", "told"),
+    [("time.sleep(0.7) or 3", "got 0.80"), ("os.path.exists('hung') or open('hung', 'w') and time.sleep(99)", "did not recur")],
+)  # fmt: skip
+def test_a_first_call_is_not_excused_a_wrong_answer_or_a_deadlock(here, first_call, told):
+    lines = (
+        "import os, time, logitcheck\nseen = set()\ndef softmax(x):",
+        f"factor = ({first_call}) if x.shape[-1] == 2 and not seen else 1",
+        "seen.update([2] * (x.shape[-1] == 2))\n    return factor * logitcheck.softmax(x, masked=True)",
+    )
+    here("kernel.py", "\n    ".join(lines))
+    ran = logitcheck("run", "--call", "kernel.py:softmax", "--select", TRIGGER, "--timeout", 0.5)
+    assert (ran.status, ran.says(told)) == (1, True), ran.out
+
+
 def test_the_first_failure_is_shown_at_once_and_x_stops_there(here):
     port = (*member("no-shift"), "--op", "softmax", "--dtype", "float64")
     whole, short = reported("run", *port), reported("run", *port, "-x")

@@ -1,30 +1,27 @@
 """Give each failure its cause, where a fault predicts it or the case itself shows it."""
 
-import re
-import tomllib
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import cache
-from importlib.resources import files
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import OPS, STEPS
+from logitcheck.model.operations import OPS
 from logitcheck.model.requests import Request
+from logitcheck.verdicts.laws import twins
 from logitcheck.verdicts.measures import oddness
 from logitcheck.verdicts.misses import NUMERIC
 from logitcheck.verdicts.results import Failure, PortResult
 
+from .advice import advice
 from .approximations import approximation
-from .evidence import Right, Wrong
+from .evidence import Right, Wrong, disturbs
 from .fitting import Search
 from .simulation import Guess, is_simulated, simulated
 
-_THOROUGH = 5  # families of one operation, or a hundred times as many fuzzed cases
+_THOROUGH = 5  # families that were run of one operation, or fuzzed scenes that failed
 _DTYPES = ("float32", "float64", "float16", "bfloat16")
 # What a port fails nothing else on is itself the cause.
 _KINDS: dict[str, Callable[[Failure], object]] = {
@@ -32,25 +29,6 @@ _KINDS: dict[str, Callable[[Failure], object]] = {
     "saved-state-shared": lambda failure: failure.layout == "interleaved",
     "variate-at-an-end": lambda failure: failure.request and failure.request["uniforms"],
 }
-
-
-@cache
-def advice_texts() -> dict[str, str]:
-    return tomllib.loads((files(__package__) / "advice.toml").read_text(encoding="utf-8"))
-
-
-def advice(name: str, c: Any = None) -> str:
-    return advice_texts()[name].format(c=_said(c))
-
-
-def _said(c: Any) -> str:
-    if isinstance(c, tuple) and c[1:] and isinstance(c[0], tuple):
-        return f"{_said(c[0])} after {c[1]}"
-    if isinstance(c, tuple):
-        return ", ".join(c[-4:] if set(c[-4:]) == set(STEPS) else c)
-    if not isinstance(c, float):
-        return f"{c:,}" if isinstance(c, int) else str(c)
-    return f"{c:,.0f}" if 100 <= c < 1e6 else re.sub(r"e\+?(-?)0?", r"e\1", f"{c:.3g}")
 
 
 def _name(result: PortResult, failures: list[Failure], name: str) -> None:
@@ -77,6 +55,9 @@ def name_causes(result: PortResult) -> None:
         if parts[CaseId.parse(failure.id)[::3]]:
             hiding = (g.fault.cause for g in naming.known if _hides(g, failure.request))
             failure.cause = next(hiding, None)
+    for failure in (each for each in result.failures if each.kind == "law"):
+        guess = predicting(failure, list(naming.known))
+        failure.cause = guess and guess.fault.cause
     for guess, _ in reversed(naming.known.most_common()):  # the best founded words and constant
         where = f"on rows longer than {guess.longer_than:,}, " if guess.longer_than else ""
         result.explanations[guess.fault.cause] = where + advice(guess.fault.name, guess.c)
@@ -86,17 +67,32 @@ def name_causes(result: PortResult) -> None:
             _name(result, own, name)
     failing = next(filter(None, (parts[each] for each in product(OPS, _DTYPES))), [])
     first = [each for each in failing if each.seen]
-    if first and not naming.known and not any(each.cause for each in first):
+    if _scenes(first) >= _THOROUGH and not (naming.known or any(each.cause for each in first)):
         passed = [case.request for case in _passed(result, first[0])]
         if rough := approximation(first, passed):
             _name(result, left, rough)
 
 
 @np.errstate(all="ignore")
-def predicting(result: PortResult, failure: Failure) -> str | None:
-    """The cause, among those that the port is known to have, that gives this very answer."""
-    case = Wrong(failure) if failure.seen else None
-    return next((g.fault.cause for g in result.faults if case and case.fits([g])), None)
+def predicting(failure: Failure, known: list[Guess]) -> Guess | None:
+    """Of these faults, one that gives this very answer, alone or with the others. A broken law has
+    no answer outside its bound, so there it is one that disturbs the rows that were compared."""
+    if (request := failure.request) and failure.kind == "law":
+        rows = [request, *(request.replace(logits=z[0]) for z, _ in twins(request).values())]
+        return next((g for g in known if any(disturbs(g, row) for row in rows)), None)
+    if not failure.seen:
+        return None
+    case = Wrong(failure)
+    if alone := next((each for each in known if case.fits([each])), None):
+        return alone
+    is_explained = case.fits(known) or not case.misses(known)
+    return next((each for each in known if is_explained and case.moves([each], 0.25)), None)
+
+
+def _scenes(failures: list[Failure]) -> int:
+    """How many unlike cases these are. Fuzzing draws many rows of one kind."""
+    names = (CaseId.parse(each.id) for each in failures)
+    return len({each.name.partition("-")[0] if each.family == "fuzz" else each for each in names})
 
 
 def _hides(guess: Guess, request: Request | None) -> bool:
@@ -136,7 +132,7 @@ class _Naming:
             CaseId.parse(e.ids[0]).family for e in result.entries if e.op == op and not e.skip
         }
         families |= {family for _, family in failed}
-        kinds = result.totals.total() / 100 if families == {"fuzz"} else len(families)
+        kinds = _scenes(failures) if families == {"fuzz"} else len(families)
         counted = [case for case in wrong if not case.request["uniforms"]]
         is_thorough = kinds >= _THOROUGH and not result.is_cut_short
         search = Search(counted, _passed(result, failures[0]), is_thorough=is_thorough)
@@ -162,11 +158,11 @@ class _Naming:
             if guess:
                 case.failure.is_predicted = True
                 self.known[guess] += case.telling is not None
-            if guess := guess or next((each for each in guesses if case.moves([each], 0.25)), None):
+            if guess := guess or next((each for each in guesses if case.is_spoilt_by(each)), None):
                 case.failure.cause = guess.fault.cause
         # Where rounding or overflow decides, only the fault's exact steps would predict an answer.
         stray = [case.failure for case in wrong if not case.failure.cause]
-        families = {CaseId.parse(c.failure.id).family for c in wrong if c.failure.cause}
+        families = {CaseId.parse(c.failure.id).family for c in wrong if c.failure.cause} - {"fuzz"}
         for failure in stray if len(stray) < len(wrong) / 10 else ():
             _, family, _, dtype = CaseId.parse(failure.id)
             is_slight = failure.error < 0.01 and guesses[0].fault.has_range

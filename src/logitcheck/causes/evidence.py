@@ -9,6 +9,7 @@ import numpy as np
 from logitcheck.model.arrays import Floats
 from logitcheck.model.cases import Batch
 from logitcheck.model.precision import Standard
+from logitcheck.model.requests import Request
 from logitcheck.verdicts.judge import judge_values
 from logitcheck.verdicts.results import Failure
 
@@ -79,6 +80,19 @@ class Wrong:
         """Whether the prediction is off too, by so many bounds."""
         return bool((_apart(self.predicted(guesses), self.expected) > times * self.within).any())
 
+    def is_spoilt_by(self, guess: Guess) -> bool:
+        """Whether the fault does harm here, and not far less than was done. A gradient is taken
+        to be spoilt with its forward result, since only that pass has the fault's own steps."""
+        if forward := self.request.operation.forward:  # noqa: SIM102
+            if disturbs(guess, self.request.replace(op=forward, upstream=None)):
+                return True
+        harm, scale = _apart(self.predicted([guess]), self.expected), np.abs(self.expected).clip(1)
+        foreseen, done = (
+            np.nan_to_num(each / scale, nan=1).clip(0, 1) for each in (harm, self.error)
+        )
+        is_enough = foreseen[self._at] * 30 >= done[self._at] or foreseen.max() >= done.max()
+        return bool(is_enough and self.moves([guess], 0.25))
+
     def fitted(self, guess: Guess, others: Guesses) -> Guess | None:
         """With the most harmless constant that takes the worst element as far as it went."""
         got = self.got[self._at]
@@ -123,6 +137,13 @@ class Right:
             if not judge_values(self._batch, each[None].astype(float), self._standard).misses:
                 return False
         return True
+
+
+def disturbs(guess: Guess, request: Request) -> bool:
+    """Whether the fault changes any result by more than a few roundings."""
+    sound = simulated(request, ())
+    allowed = np.nan_to_num(np.abs(sound), posinf=0) * (8 * request.dtype.out)
+    return bool((_apart(simulated(request, [guess]), sound) > allowed).any())
 
 
 def _apart(first: Floats, second: Floats) -> Floats:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from .advice import advice
 from .evidence import Guesses, Right, Wrong, spread
 from .forward import FORWARD
 from .sampling import SAMPLING
@@ -78,7 +79,7 @@ class Search:
                 held.append(each)
             elif among:
                 self._refuted = max(self._refuted, len(fit.gained) / among)
-        if not self._is_thorough and len({each.guess.fault.cause for each in held}) > 1:
+        if not self._is_thorough and len({_words(each.guess) for each in held}) > 1:
             return None  # no case that was run tells them apart
         return min(held, key=_simplicity, default=None)
 
@@ -110,6 +111,9 @@ class Search:
         faults = (*SAMPLING, *FORWARD) if request.operation.filters else FORWARD
         if request.operation.forward or "reduction" in request.operation.takes:
             faults = (*FORWARD, *TRAINING)
+        requests = [case.request for case in self._wrong] + [case.request for case in self._right]
+        if not any(each.is_on("temperature") for each in requests):
+            faults = tuple(each for each in faults if each.step != "t")
         types = ["bfloat16", "float32", "float64"]
         del types[1 : 1 + (request.dtype.bits >= 24) + (request.dtype.bits > 24)]
         short = [case for case in probes if case.request.size < 20_000]  # a fit takes 20 runs
@@ -162,6 +166,10 @@ class Search:
 
 def _is_fitted(guess: Guess) -> bool:
     return isinstance(guess.fault.constants, Between)
+
+
+def _words(guess: Guess) -> str:
+    return advice(guess.fault.name, None if _is_fitted(guess) else guess.c)
 
 
 def _simplicity(fit: Fit) -> tuple[int, ...]:

@@ -179,7 +179,7 @@ class _Unpassed(NamedTuple):
 
 
 def _described(first: _Unpassed, standard: Standard) -> str:
-    from logitcheck.causes.choosing import advice
+    from logitcheck.causes.advice import advice
     from logitcheck.causes.grades import lower_grade
 
     assert first.miss

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,6 +27,9 @@ from .checker import Checker, conclude
 from .sending import Sender, Watching
 from .sources import source_of
 
+if TYPE_CHECKING:
+    from logitcheck.causes.simulation import Guess
+
 NOTE = "Found by fuzzing."
 _SCENES = 900  # a run has at least so many, each with its own length, temperature and settings
 _MOST_ROWS = 400  # of a scene
@@ -39,30 +43,47 @@ def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, list[Sto
     checker, found = Checker(port, run, LONGEST, Watching(plot=watching.plot)), list[Stored]()
 
     def work(sender: Sender, result: PortResult) -> None:
-        excused = _known_faults(sender, run, result) if run.known_failures else set()
-        _search(sender, run, result, watching, excused)
+        known = _known_faults(sender, run, result) if run.known_failures else []
+        _search(sender, run, result, watching, known)
+        excused = [each for each in result.failures if each.known]
+        result.failures = [each for each in result.failures if not each.known]
         if result.failures:
             from logitcheck.causes.choosing import name_causes
 
             name_causes(result)
-        for failure in result.failures:
-            failure.known = failure.cause in excused
+        for failure in result.failures:  # a known fault has been seen not to predict it
+            if any(failure.cause == guess.fault.cause for guess in known):
+                failure.cause, failure.is_predicted = None, False
         new = [_smallest(sender, group, run) for group in groups(result)]
-        result.failures = new + [each for each in result.failures if each.known]
+        result.failures = new + excused
         found.extend(_saved(each) for each in new if each.request)
 
     result = checker.check(work)
     return conclude(result, [] if found else checker.recorder.unmet, has_causes=True), found
 
 
-def _known_faults(sender: Sender, run: Run, result: PortResult) -> set[str]:
-    """The causes of the listed vectors' failures. A fuzzed case has no id that could be listed."""
+def _known_faults(sender: Sender, run: Run, result: PortResult) -> "list[Guess]":
+    """Those behind the listed vectors' failures. A fuzzed case has no id that could be listed."""
     source, stored = source_of(replace(run, cases=None)), _fresh(result)
     sender.send(source.batches(sender.own_ops), stored)
     conclude(stored, (), source.known, source.unselected())
     result.faults, result.problems = stored.faults, stored.problems
-    unlisted = {each.cause for each in stored.failures if not each.known}
-    return {each.cause for each in stored.failures if each.cause and each.cause not in unlisted}
+    if unlisted := [each for each in stored.failures if not each.known]:
+        result.problems.append(
+            f"{run.known_failures} does not list {len(unlisted):,} of the vectors that fail, such "
+            f"as {unlisted[0].id}. `logitcheck run` shows them."
+        )
+    new = {each.cause for each in unlisted if each.is_predicted}
+    return [guess for guess in stored.faults if guess.fault.cause not in new]
+
+
+def _excuse(failures: list[Failure], known: "list[Guess]") -> None:
+    from logitcheck.causes.choosing import predicting
+
+    for failure in failures:
+        if guess := predicting(failure, known):
+            failure.known, failure.cause = True, guess.fault.cause
+            failure.seen = failure.request = failure.block = None
 
 
 def _fresh(result: PortResult) -> PortResult:
@@ -70,7 +91,7 @@ def _fresh(result: PortResult) -> PortResult:
 
 
 def _search(
-    sender: Sender, run: Run, result: PortResult, watching: Watching, excused: set[str]
+    sender: Sender, run: Run, result: PortResult, watching: Watching, known: "list[Guess]"
 ) -> None:
     hello, wanted = sender.hello, run.cases or 0
     ops = [op for op in OPS if op in hello.ops and op in (*(run.op or OPS), *sender.own_ops)]
@@ -79,17 +100,20 @@ def _search(
         return
     generator = Generator(run.seed or 0, dtypes, hello.features, hello.order)
     scenes, done, idle = Scenes(generator, ops, wanted), 0, 0
-    most = _MOST_FAILURES * (10 if excused else 1)
-    while done < wanted and idle < 3 * _ROUND and len(result.failures) < most:
-        batches, before = scenes.round(wanted - done), done
+    new: list[Failure] = []
+    while done < wanted and idle < 3 * _ROUND and len(new) < _MOST_FAILURES:
+        batches, before, seen = scenes.round(wanted - done), done, len(result.failures)
         sender.send(batches, result)
+        if known:
+            _excuse(result.failures[seen:], known)
+        new += [each for each in result.failures[seen:] if not each.known]
         totals = result.totals
         done = totals.total() - totals["skipped"]
         idle = 0 if done > before else idle + len(batches) + 1
         watching.advance(done - before)
-        scenes.follow(batches, [worst.share_case for worst in result.worst.values()])
-        result.is_cut_short = bool(result.failures and run.exit_first and not excused)
-        if result.is_cut_short or any(each.kind in ("crash", "hang") for each in result.failures):
+        scenes.follow(batches, [w.share_case for w in result.worst.values() if w.share <= 1])
+        result.is_cut_short = bool(new and run.exit_first)
+        if result.is_cut_short or any(each.kind in ("crash", "hang") for each in new):
             return
 
 
@@ -172,16 +196,20 @@ def _smallest(sender: Sender, group: Group, run: Run) -> Failure:
         with suppress(Ambiguous):
             sender.send([case_of(id_for(request, "fuzz"), request)], trial)
         for each in trial.failures:
-            wanted = group.cause if best.is_predicted or each.cause else None
-            if (each.cause or predicting(result, each)) == wanted and each.kind == best.kind:
+            wanted = group.cause if best.is_predicted or each.cause or best.kind == "law" else None
+            guess = predicting(each, list(result.faults))
+            if (each.cause or (guess and guess.fault.cause)) == wanted and each.kind == best.kind:
                 each.is_predicted, best = best.is_predicted, each
                 return True
         return False
 
-    if (first := best.request) and best.kind != "hang":
-        still_fails(first)  # for an id that says which input it is
-        shrunk(first, still_fails)
-    best.cause, best.extent = group.cause, group.extent
+    # A row may fail only among the others that it was sent with.
+    starts = filter(None, (best.request, best.block) if best.kind != "hang" else ())
+    if start := next(filter(still_fails, starts), None):
+        shrunk(start, still_fails)
+    elif best.kind in ("value", "law"):
+        best.request, best.detail = None, f"{best.detail}   (not when it was sent again alone)"
+    best.cause, best.extent = group.cause, f"before shrinking, {group.extent}"
     best.note = f"Found with seed {run.seed}, and shrunk."
     return best
 

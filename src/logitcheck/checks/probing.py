@@ -130,6 +130,9 @@ class Probing(Trial):
         right = [rank for rank, each in outcomes.items() if each.kind == "right"]
         if self.run.fixed_reduction and outcomes[2].kind == "wrong":  # a fault in that reduction
             right = []
+        if 1 in right and any(each.kind == "wrong" for each in outcomes.values()):
+            alone = (self.ask(1, judged=True, logits=row) for row in self.plain(3).rows())
+            right = [] if any(each.kind == "wrong" for each in alone) else right  # at any rank
         has_axis = "axis" in self.signature.parameters and "axis_arg" not in self.assumed
         has_axis &= self.run.axis_arg != "none"
         if has_axis:  # then a wrong answer is a fault, and a case of any rank can need that rank

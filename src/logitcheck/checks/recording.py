@@ -72,8 +72,8 @@ class Recorder:
     def _has_room(self, size: int, *key: object) -> bool:
         key, most = ((*key, "long"), _LOGITS) if size > _LONG else (key, _ROWS)
         self._kept[key] += size if size > _LONG else 1
-        # To fuzz is to look for a rare fault behind a common one.
-        return self._kept[key] - size < most * (60 if self._is_fuzzing and "failed" in key else 1)
+        # To fuzz is to look for a rare fault behind a common one, so it examines every failure.
+        return self._kept[key] - size < most or (self._is_fuzzing and "failed" in key)
 
     def _passing(self, batch: Batch, verdicts: Verdicts) -> Batch | None:
         request = batch.request
@@ -91,6 +91,8 @@ class Recorder:
 
         case_id, op, size = batch.ids[index], batch.request.op, batch.request.size // len(batch.ids)
         own = _applying(batch.clauses, standard.grade, is_timed=miss.kind == "hang")
+        if batch.request.dtype.bits > 16:  # ALG-5 is about 16-bit sums
+            own = tuple(each for each in own if each != "ALG-5") or own
         clauses = tuple(dict.fromkeys([miss.clause or own[0], *own]))
         failure = Failure(
             case_id, op, clauses, batch.note, size, miss.detail, miss.kind, miss.output
@@ -102,7 +104,9 @@ class Recorder:
         group = CaseId.parse(case_id).group
         self._kept[group] += 1
         is_examined = miss.comparison and self._has_room(size, op, batch.request.dtype, "failed")
-        if is_examined or isinstance(batch, Stored) or self._kept[group] <= _SHOWN:
+        is_shown = isinstance(batch, Stored) or self._kept[group] <= _SHOWN or miss.kind == "law"
+        failure.block = batch.request if self._is_fuzzing else None
+        if is_examined or is_shown:
             failure.request = request = batch.request_at(index)
             failure.inputs = inputs(request) + _how(failure.layout)
         if is_examined and miss.comparison:

@@ -81,21 +81,21 @@ class Pipes:
         while self._unsent and writable.poll(1) and self.flush():
             pass
 
-    def lines(self, most: int, limit: int, timeout: float) -> list[bytes]:
+    def lines(self, most: int, limit: int, timeout: float, times: int = 1) -> list[bytes]:
         """From one to `most` lines. Raises Broken if none comes, or one runs past `limit` bytes."""
-        deadline = time.monotonic() + timeout
+        deadline = time.monotonic() + timeout * times
         while not self._lines:
             if self._partial_size > limit:
                 raise Broken("malformed", f"a line ran past {limit:,} bytes without ending")
             if self._ended:
                 raise Broken("crash", self._ending())
             if self.flush():  # a port that is still reading is not hung
-                deadline = time.monotonic() + timeout
+                deadline = time.monotonic() + timeout * times
             # Look once more after the deadline: the harness itself may be what was slow.
             late, held = time.monotonic() > deadline, self._partial_size
             self._wait()
             if late and not (self._lines or self._ended or self._partial_size > held + 4096):
-                raise Broken("hang", self._silence(timeout))
+                raise Broken("hang", self._silence(timeout, times))
         return [self._lines.popleft() for _ in range(min(most, len(self._lines)))]
 
     def _wait(self) -> None:
@@ -148,11 +148,12 @@ class Pipes:
             return f"the port was killed by signal {-status} ({signal.strsignal(-status)})"
         return f"the port exited with status {status}"
 
-    def _silence(self, timeout: float) -> str:
+    def _silence(self, timeout: float, times: int) -> str:
         if self._deaf:
             return "the port closed its stdin"
         unfinished = ", only a line with no newline" if self._partial else ""
-        return f"nothing came within {timeout:g} s (--timeout){unfinished}"
+        option = "--timeout" if times == 1 else f"{times} times --timeout"
+        return f"nothing came within {timeout * times:g} s ({option}){unfinished}"
 
     def abandon(self, broken: Broken) -> Breakdown:
         return Breakdown(broken.kind, broken.detail, self.kill())

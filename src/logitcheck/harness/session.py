@@ -31,6 +31,7 @@ class _Sent:
     first_id: int
     size: int
     answers: list[Answer] = field(default_factory=list)
+    late: list[int] = field(default_factory=list)  # the cases that took longer than the timeout
 
 
 class Session:
@@ -43,7 +44,7 @@ class Session:
         self._next_id = 1
         self._restarts = self._hangs = 0
         self._seconds_lost = 0.0
-        self._may_be_compiling = is_function  # until it has truly hung
+        self._patience = _COMPILING if is_function else 1  # until it has run out once
         self.problems: list[str] = []
         self.calling: Calling | None = None  # for a function
         self._pipes: Pipes | None
@@ -77,10 +78,12 @@ class Session:
             if not window:
                 return
             try:
-                self._receive(window[0])
+                self._receive(window[0], self._patience)
+                for each in window if window[0].late else ():  # so that one can be asked again
+                    self._receive(each, self._patience)
             except Broken as broken:
-                self._replay(window, broken)
-            sent = window.popleft()
+                self._replay(window, self._restart(broken))
+            self._time_again(sent := window.popleft())
             ahead -= sent.size
             if window and self._pipes:
                 self._pipes.push(window[0].size)
@@ -95,42 +98,41 @@ class Session:
         self._pipes.send(lines)
         return _Sent(batch, first_id, len(lines))
 
-    def _receive(self, sent: _Sent, timeouts: int = 1) -> None:
+    def _receive(self, sent: _Sent, timeouts: int) -> None:
         answers, limit = sent.answers, wire.reply_limit(sent.batch)
         while self._pipes and (missing := len(sent.batch.ids) - len(answers)):
-            lines = self._pipes.lines(missing, limit, self._timeout * timeouts)
+            start = time.monotonic()
+            lines = self._pipes.lines(missing, limit, self._timeout, timeouts)
+            if timeouts > 1 and time.monotonic() - start > self._timeout:
+                sent.late.append(len(answers))
             for expected_id, line in enumerate(lines, sent.first_id + len(answers)):
                 answers.append(wire.read_reply(line, expected_id))
 
-    def _replay(self, window: deque[_Sent], broken: Broken) -> None:
+    def _time_again(self, sent: _Sent) -> None:
+        """A late answer is judged like any other, if a second call is in time."""
+        for at in sent.late:
+            try:
+                self._receive(self._send(sent.batch.part(slice(at, at + 1))), 1)
+            except Broken as broken:
+                sent.answers[at] = self._restart(broken)
+
+    def _replay(self, window: deque[_Sent], first: Breakdown) -> None:
         """A dying port loses the replies it had buffered, so only a lone case can be blamed."""
-        suspect = window[0].batch.ids[len(window[0].answers)]
-        before = self._restarts, self._hangs, self._seconds_lost
-        first, recurred, compiled = self._restart(broken), False, False
+        waiting = next(sent for sent in window if len(sent.answers) < len(sent.batch.ids))
+        suspect, recurred = waiting.batch.ids[len(waiting.answers)], False
         for sent in window:
             while self._pipes and (at := len(sent.answers)) < len(sent.batch.ids):
-                case = sent.batch.part(slice(at, at + 1))
+                alone = self._send(sent.batch.part(slice(at, at + 1)))
                 try:
-                    if self._may_be_compiling and first.kind == "hang":
-                        compiled |= self._warm_up(case)
-                    self._receive(alone := self._send(case))
-                    sent.answers += alone.answers
-                except Broken as again:
-                    sent.answers.append(self._restart(again))
+                    self._receive(alone, self._patience)
+                except Broken as broken:
+                    alone.answers.append(self._restart(broken))
                     recurred = True
-                    self._may_be_compiling &= again.kind != "hang"
-        if compiled and not recurred:
-            self._restarts, self._hangs, self._seconds_lost = before
-        elif not recurred:
+                sent.answers += alone.answers
+                sent.late += [at] if alone.late else []
+        if not recurred:
             after = ". That did not recur when the cases were sent one at a time"
             self.problems.append(_told(f"WIRE-4: at or after {suspect}", first, after))
-
-    def _warm_up(self, case: Parcel) -> bool:
-        """Give a first call long enough to compile, and say whether it was slow. Only the second
-        call is timed and judged."""
-        start = time.monotonic()
-        self._receive(self._send(case), _COMPILING)
-        return time.monotonic() - start > self._timeout / 4
 
     def _restart(self, broken: Broken) -> Breakdown:
         assert self._pipes
@@ -139,6 +141,7 @@ class Session:
         if broken.kind == "hang":
             self._hangs += 1
             self._seconds_lost += self._timeout
+            self._patience = 1
         slow = self._restarts >= 2 and self._seconds_lost > MAX_SECONDS_LOST
         if slow or self._restarts >= MAX_RESTARTS or self._hangs > MAX_HANGS:
             self.problems.append(f"WIRE-4: gave up on the port after {self._restarts} restarts")

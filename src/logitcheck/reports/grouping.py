@@ -51,7 +51,7 @@ def _how_badly(failures: list[Failure]) -> str:
         return ""
     off, share = (max(getattr(each, name) for each in failures) for name in ("off", "error"))
     if off == math.inf:
-        return f"{sum(each.off == math.inf for each in failures):,} by a NaN or an infinity"
+        return f"{sum(each.off == math.inf for each in failures):,} by NaN or an infinite amount"
     is_relative = off >= 10 and share <= 1
     return f"never off by more than {f'{_up(share)} of the result' if is_relative else _up(off)}"
 
@@ -71,10 +71,10 @@ def groups(result: PortResult) -> list[Group]:
     """The worst first. Wrong values with no cause are taken for one fault."""
     members = defaultdict(list)
     for failure in (each for each in result.failures if not each.known):
-        is_numeric = failure.kind in (*NUMERIC, "undefined")
+        is_numeric = failure.kind in (*NUMERIC, "undefined", "law")
         kind = OPERATIONS[failure.op].filters if is_numeric else failure.clauses[0]
         rank = (
-            (not failure.is_predicted, not failure.inputs),
+            (not failure.is_predicted, failure.kind == "law", not failure.inputs),
             -_severity(failure),
             failure.size,
             len(failure.inputs),

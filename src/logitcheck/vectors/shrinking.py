@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from logitcheck.model.arrays import Indexes
 from logitcheck.model.requests import Request
 from logitcheck.truth.cases import rounded
 from logitcheck.truth.padding import narrowed
@@ -29,7 +30,9 @@ def _simpler(request: Request) -> Iterator[Request]:
         yield from request.parts()
         return
     if request.shape and not request.is_reduced:
-        yield from map(request.take, range(len(request.rows())))
+        count = len(request.rows())
+        yield from map(request.take, range(min(count, 9)))
+        yield from (request.take(kept.tolist()) for kept in _less_a_part(count) if len(kept) > 1)
     for name, setting in request.operation.settings.items():
         if (
             request.is_on(name)
@@ -40,10 +43,7 @@ def _simpler(request: Request) -> Iterator[Request]:
     z, n = request.array("logits"), request.row_length
     if request["masked"] and not np.isneginf(z).any():
         yield request.replace(masked=None)
-    for size in (n >> power for power in range(1, n.bit_length())):
-        for start in list(range(0, n, size))[:: -(-n // size // 9) or 1][::-1]:
-            if less := narrowed(request, np.r_[:start, min(start + size, n) : n]):
-                yield less
+    yield from filter(None, (narrowed(request, kept) for kept in _less_a_part(n)))
     for value in np.unique(z[np.isfinite(z)]).tolist()[:12]:
         plainer = (0.0, *(float(f"{value:.{digits}g}") for digits in (1, 2, 4)))
         for each in dict.fromkeys(plainer):
@@ -51,3 +51,10 @@ def _simpler(request: Request) -> Iterator[Request]:
                 break
             if np.isfinite(new):
                 yield request.replace(logits=np.where(z == value, new, z).ravel())
+
+
+def _less_a_part(n: int) -> Iterator[Indexes]:
+    """The indexes below n without a half, then without a quarter, and so on."""
+    for size in (n >> power for power in range(1, n.bit_length())):
+        for start in list(range(0, n, size))[:: -(-n // size // 9) or 1][::-1]:
+            yield np.r_[:start, min(start + size, n) : n]

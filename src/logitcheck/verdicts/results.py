@@ -37,6 +37,7 @@ class Failure:
     layout: str = ""  # in which a function got the arrays
     request: Request | None = None  # these two are kept for only so many failures
     seen: Comparison | None = None
+    block: Request | None = None  # in fuzzing, all the rows that it was sent with
     row: int = 0  # of the request's parts, the one that is seen
     reason: str | None = None  # why it meets only a lower grade
     cause: str | None = None

@@ -280,7 +280,8 @@ class PadsWithTheLast(Textbook):
 @faulty("zero-padding")
 class PadsWithZero(Textbook):
     def total(self, z, t):
-        return super().total(z, t) + self.exp(-self.shift(z) / t) * (-z.shape[-1] % 8 or np.False_)
+        padding = -z.shape[-1] % 8
+        return super().total(z, t) + (padding and padding * self.exp(-self.shift(z) / t))
 
 
 @faulty("epsilon")

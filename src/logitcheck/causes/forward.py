@@ -228,6 +228,7 @@ FORWARD = (
     Fault("log-of-softmax", "logp", lambda logp, s, c: np.log(s.ranged(s.p)), has_range=True),
     Fault("floored/in-log", "logp", lambda logp, s, c: np.log(s.p + c), SMALL),
     Fault("floored/log", "logp", lambda logp, s, c: np.maximum(logp, -c), SIZE),
+    Fault("floored/p", "logp", lambda logp, s, c: np.maximum(logp, np.log(c)), SMALL),
     Fault("floored/both", "logp", lambda logp, s, c: np.log(s.p.clip(c, 1 - c)),
           Between(1e-12, 0.1)),
     Fault("cancellation", "logp", lambda logp, s, c: less_logsumexp(s), has_range=True),

@@ -17,7 +17,7 @@ from pathlib import Path
 import mpmath
 import numpy as np
 import scipy.special
-from timing import COMMAND, best, calls, command, duration, heading, process, row
+from timing import COMMAND, best, calls, command, duration, figure, heading, process, row
 
 import logitcheck
 from logitcheck.harness import ports
@@ -40,7 +40,13 @@ def saved(name, *shape, dtype="float32"):
 def faster(work, seconds, baseline, target):
     ratio = baseline / seconds
     missed = " (missed)" * (ratio < target)
-    row(work, duration(seconds), duration(baseline), f"{ratio:.3g}× the rate{missed}", f"{target}×")
+    row(
+        work,
+        duration(seconds),
+        duration(baseline),
+        f"{figure(ratio)}× the rate{missed}",
+        f"{target}×",
+    )
 
 
 def slower(work, seconds, baseline, target):

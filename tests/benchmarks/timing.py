@@ -46,9 +46,13 @@ def calls(*functions):
     return map(min, zip(*rounds, strict=True))
 
 
+def figure(number):
+    return f"{float(f'{number:.3g}'):,g}"
+
+
 def duration(seconds):
     unit, name = next(each for each in ((1, "s"), (1e-3, "ms"), (0, "µs")) if seconds >= each[0])
-    return f"{seconds / (unit or 1e-6):.3g} {name}"
+    return f"{figure(seconds / (unit or 1e-6))} {name}"
 
 
 def row(*cells):

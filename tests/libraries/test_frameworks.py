@@ -120,7 +120,7 @@ def biased_sample(x: torch.Tensor, draws):
         ("compiled_softmax", "--select */ordinary/*", 1, "/bfloat16"),
         ("matrix_softmax", "--select */ordinary/* --dtype float32", 1, "got 0 "),
         ("merging_softmax", "--select */views/*", 2, "--contiguous"),
-        ("Softmax.apply", "--select */ordinary/*", 0, "torch input"),
+        ("Softmax.apply", "--no-gradient --select */ordinary/*", 0, "torch input"),
         ("torch.Tensor.softmax", "--select */axis/*", 0, "axis as dim"),
         ("promoted_softmax", "--select */only-the-total/float32", 1, "only-the-total/float32"),
         ("scanning_softmax", "--select */ordinary/* --dtype float32 --dtype float64 --rank 1", 0, "jax input"),
@@ -147,7 +147,7 @@ def test_check_takes_modules_and_leaves_jax_as_it_was():
     check(torch.nn.CrossEntropyLoss(reduction="none"), **few)
     check(lambda x: jax.nn.softmax(x), op="softmax", select="*/ties/*/float64")
     assert not jax.config.jax_enable_x64
-    with pytest.raises(AssertionError, match=r"returned shape \(\)"):
+    with pytest.raises(AssertionError, match="reduction='mean'"):
         check(torch.nn.CrossEntropyLoss(), **few)
 
 

@@ -59,7 +59,8 @@ export function answer(request: ChainRequest, logits: Float64Array): unknown {
   if (request.op === "sample") {
     let next = 0;
     const random = uniforms ? () => uniforms[next++] : seeded(request.seed);
-    return rows.flatMap(({ z, options }) => sample(z, request.draws, options, random));
+    const drawn = rows.map(({ z, options }) => sample(z, request.draws, options, random));
+    return drawn.reduce((all, more) => all.concat(more)); // flat() is slow
   }
   const result = new Float64Array(logits.length);
   rows.forEach(({ z, options }, at) => result.set(filter(z, options), at * n));

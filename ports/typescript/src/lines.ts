@@ -2,10 +2,16 @@
 
 export function onEachLine(listener: (line: string) => void): void {
   let pieces: Uint8Array[] = [];
+  const emit = () => {
+    const line = Buffer.concat(pieces).toString("latin1");
+    pieces = [];
+    if (line) listener(line);
+  };
+  process.stdin.on("end", emit);
   process.stdin.on("data", (chunk) => {
     for (let end; (end = chunk.indexOf(10)) >= 0; chunk = chunk.subarray(end + 1)) {
-      listener(Buffer.concat([...pieces, chunk.subarray(0, end)]).toString("latin1"));
-      pieces = [];
+      pieces.push(chunk.subarray(0, end));
+      emit();
     }
     pieces.push(chunk);
   });

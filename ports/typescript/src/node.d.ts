@@ -2,7 +2,7 @@
 
 declare const console: { log(text: string): void };
 declare const process: {
-  stdin: { on(event: "data", listener: (chunk: Uint8Array) => void): void };
+  stdin: { on(event: "data" | "end", listener: (chunk: Uint8Array) => void): void };
   stdout: { write(text: string, encoding?: "latin1"): void };
 };
 declare const Buffer: {

@@ -42,7 +42,7 @@ export function adjusted(
     );
   }
 
-  const z = Float64Array.from(logits);
+  const z = new Float64Array(logits);
   const counts = new Map<number, number>();
   for (const i of history.slice(Math.max(history.length - penaltyWindow, 0))) {
     counts.set(i, (counts.get(i) ?? 0) + 1);

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -38,7 +37,7 @@ def write_text(path: Path, text: str) -> None:
     try:
         draft.write_bytes(text.encode(errors="backslashreplace"))
         if file.exists():
-            shutil.copymode(file, draft)
+            draft.chmod(file.stat().st_mode)
         draft.replace(file)
     except OSError as error:
         raise CannotCheck(f"{path} was not written: {error.strerror}") from None

@@ -31,7 +31,7 @@ def read_history(text: str) -> Any:
     if text.startswith("[") or text.endswith(".json"):  # its rows may differ in length
         try:
             content = text if text.startswith("[") else read_text(Path(text))
-            return msgspec.json.decode(content, type=list[int | list[int]])
+            return msgspec.json.decode(content, type=list[int | list[int]], strict=False)
         except msgspec.DecodeError as error:
             raise CannotCheck(
                 f"{text:.80} must hold indexes, or a list of them for each row: {error}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
 from typing import Any
+from weakref import proxy
 
 import numpy as np
 
@@ -114,6 +115,7 @@ class _RoughRow:
     def __init__(self, b: Bounds, stored: Real | None) -> None:
         self.b, self._row, self.request, self._stored = b, b.row, b.row.request, stored
         self._slips = iter(b.other_slips)
+        self._itself: _RoughRow = proxy(self)  # a cycle would keep each block in memory
         # Above `stable` only a backward pass stores anything in 16 bits on the way.
         is_wide = b.grade != "stable" and stored is None
         self._floor = min(b.floor, floor(DTYPES["float32"], b.grade)) if is_wide else b.floor
@@ -123,7 +125,7 @@ class _RoughRow:
         self, value: Real, relative: Any = 0.0, absolute: Real = 0.0, shrunk: Any = 1.0
     ) -> _Rough:
         size = abs(value)
-        return _Rough(self, value, size, size * relative + absolute, shrunk)
+        return _Rough(self._itself, value, size, size * relative + absolute, shrunk)
 
     def underflow(self, size: Real, shrunk: Any = 1.0) -> Real:
         """Code may apply the factors that are still to come first, and then more underflows."""
@@ -136,7 +138,7 @@ class _RoughRow:
         if self._stored is not None:  # from the forward result, or from a logsumexp in float32
             extra = (abs(row.level) + row.log_total) * (2 * b.acc) + self._stored
         # The weight and then the quotient can each round up to twice itself.
-        return _Rough(self, row.p, row.p, b.e(b.x(extra)) + self.underflow(row.p * 1.5))
+        return _Rough(self._itself, row.p, row.p, b.e(b.x(extra)) + self.underflow(row.p * 1.5))
 
     @cached_property
     def surprise(self) -> _Rough:

@@ -17,12 +17,22 @@ from logitcheck.model.precision import Grade
 from logitcheck.model.requests import Request
 
 from .bounds import Real
-from .exact import grouped
+from .exact import Groups, grouped
 from .lanes import lost_by_one_sum, slips
 from .views import View, viewed
 
 Span = tuple[int, int]  # of sizes, with both ends
 MOST_LISTED = 16
+
+
+def _gaps_at(groups: Groups, row: Request, grade: Grade, temperature: float) -> tuple[Real, Real]:
+    """For each group, the least and the most that its distance from the peak may come to."""
+
+    def find(view: View) -> tuple[Real, Real]:
+        room = (view.a + 5 * view.bounds.u) * view.wider
+        return view.distance - room, view.distance + room
+
+    return viewed(groups, row.replace(temperature=temperature), find, grade)
 
 
 class Cuts:
@@ -32,7 +42,7 @@ class Cuts:
         self.row, self._grade, self._slipping = row, grade, slipping
         self._groups, self._places = grouped(row)
         self._ends = self._groups.repeats.cumsum()
-        self._gaps = cache(self._gaps_at)
+        self._gaps = cache(partial(_gaps_at, self._groups, row, grade))
         self._views: set[float] = set()  # the temperatures at which some step ranks
         self.delta = 0.0  # the widest tolerance that top_p had
         self.spans: list[Span] = [(int(self._ends[-1]),) * 2]
@@ -55,16 +65,6 @@ class Cuts:
             rows = row, row.replace(logits=np.repeat(groups.logits, groups.repeats), blur=None)
             slip = max(max(slips(each).max().item(), abs(lost_by_one_sum(each))) for each in rows)
         return viewed(groups, row, partial(work, repeats=groups.repeats), self._grade, slip)
-
-    def _gaps_at(self, temperature: float) -> tuple[Real, Real]:
-        """For each group, the least and the most that its distance from the peak may come to."""
-
-        def find(view: View) -> tuple[Real, Real]:
-            room = (view.a + 5 * view.bounds.u) * view.wider
-            return view.distance - room, view.distance + room
-
-        row = self.row.replace(temperature=temperature)
-        return viewed(self._groups, row, find, self._grade)
 
     def _window(self, count: int, views: set[float]) -> tuple[Flags, Flags]:
         """The groups that a set of this size must hold whole, and those that it may hold any of."""

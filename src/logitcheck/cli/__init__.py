@@ -1,5 +1,6 @@
 """Argument handling. Each command imports what it needs when it runs, so that help is quick."""
 
+import atexit
 import gc
 import os
 import signal
@@ -21,12 +22,17 @@ def _stop(number: int, frame: object) -> None:
 
 
 class _Main(click.Group):
+    def main(self, *args: Any, **settings: Any) -> Any:
+        # A run makes millions of small lists, and no cycles for the collector to find.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        return super().main(*args, **settings)
+
     def invoke(self, ctx: click.Context) -> Any:
         # Exit in order, so that ports are killed. Windows has no SIGHUP.
         for fatal in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
             if signal.getsignal(fatal) == signal.SIG_DFL:
                 signal.signal(fatal, _stop)
-        gc.set_threshold(200_000)  # a run makes millions of small lists, and no cycles
         try:
             return super().invoke(ctx)
         except KeyboardInterrupt as stop:

@@ -54,8 +54,9 @@ def ulps(seen: Comparison, dtype: Dtype) -> Floats:
 def how_far(seen: Comparison, request: Request) -> tuple[float, float]:
     """The largest wrong error as a share of its result's scale, and as it is."""
     wrong = seen.wrong if seen.wrong.any() else slice(None)
-    off = np.nan_to_num(np.abs(seen.got[wrong] - seen.expected[wrong]), nan=np.inf, posinf=np.inf)
-    scale = request["draws"] or np.abs(seen.expected[wrong]).clip(1, request.dtype.largest)
+    expected = seen.expected[wrong]
+    off = np.fmin(np.abs(seen.got[wrong] - expected), np.inf)  # a NaN is infinitely far
+    scale = request["draws"] or np.minimum(np.maximum(np.abs(expected), 1), request.dtype.largest)
     return float((off / scale).max()), float(off.max() / (request["draws"] or 1))
 
 

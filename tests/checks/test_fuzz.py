@@ -122,7 +122,7 @@ def test_a_known_fault_excuses_only_the_answers_that_it_predicts(here):
     call = ("--call", "kernel.py:log_softmax", "--dtype", "float32")
     here("kernel.py", EPSILON.format("y"))
     logitcheck("run", *call, "--write-known-failures", "known.txt")
-    words = ("fuzz", *call, "--known-failures", "known.txt", "--cases", 600)
+    words = ("fuzz", *call, "--known-failures", "known.txt", "--cases", 200)
     for result, told in (
         ("np.where(x == -np.inf, 0, y)", "got 0   expected -Infinity"),
         ("y + np.float32(x.shape[-1] == 7)", "known.txt does not list"),

@@ -1,6 +1,7 @@
 """The port's side of spec/wire.md, for ports written in Python."""
 
 import faulthandler
+import gc
 import os
 from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
@@ -84,6 +85,7 @@ def serve(pipes: tuple[BinaryIO, BinaryIO], hello: Hello, answer: Answer) -> Non
         number, calling, layout = map(fields.pop, ("id", "calling", "layout"))
         how = (calling, layout) if hello.signature else ()
         say({"id": number} | reply(answer, Request(**fields), *how, packed=bool(packed)))
+    gc.freeze()  # else exiting walks through every object of a framework
 
 
 def reply(answer: Answer, request: Request, *how: Any, packed: bool) -> dict[str, Any]:

@@ -138,3 +138,10 @@ def test_a_fault_that_needs_other_rows_is_saved_with_them(here):
     assert logitcheck("fuzz", *call, "--cases", 3000, "--save", "found.json").status == 1
     again = reported("run", *call, "--vectors", "found.json")
     assert (again.status, again.port["passed"]) == (1, 0)
+
+
+def test_a_known_lack_of_validation_is_excused(here):
+    port = (*member("accepts-nan"), "--op", "softmax", "--dtype", "float32")
+    logitcheck("run", *port, "--write-known-failures", "known.txt")
+    ran = reported("fuzz", *port, "--cases", 400, "--known-failures", "known.txt")
+    assert (ran.status, ran.port["known"] > 0) == (0, True), ran.out

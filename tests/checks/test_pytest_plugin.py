@@ -11,6 +11,7 @@ GATE = "from logitcheck import conformance\nfrom kernel import softmax\ntest_it 
 
 def run_pytest(*arguments):
     command = [sys.executable, "-m", "pytest", "-q", "--junitxml=out.xml", *arguments]
+    command += ["-p", "no:hypothesispytest"]  # which is slow to load
     done = subprocess.run(command, capture_output=True, text=True, env=environment())
     cases = ElementTree.parse("out.xml").iter("testcase")
     return done, {case.get("name"): case[0].tag if len(case) else "passed" for case in cases}

@@ -1,9 +1,7 @@
 """`logitcheck fuzz`: generated cases, judged by the oracle and by the laws, and shrunk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,10 +23,6 @@ from logitcheck.verdicts.results import Failure, PortResult
 
 from .checker import Checker, conclude
 from .sending import Sender, Watching
-from .sources import source_of
-
-if TYPE_CHECKING:
-    from logitcheck.causes.simulation import Guess
 
 NOTE = "Found by fuzzing."
 _SCENES = 900  # a run has at least so many, each with its own length, temperature and settings
@@ -43,17 +37,20 @@ def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, list[Sto
     checker, found = Checker(port, run, LONGEST, Watching(plot=watching.plot)), list[Stored]()
 
     def work(sender: Sender, result: PortResult) -> None:
-        known = _known_faults(sender, run, result) if run.known_failures else []
-        _search(sender, run, result, watching, known)
+        excuses = None
+        if run.known_failures:
+            from .excuses import Excuses
+
+            excuses = Excuses(sender, run, result)
+        _search(sender, run, result, watching, excuses.apply if excuses else lambda new: None)
         excused = [each for each in result.failures if each.known]
         result.failures = [each for each in result.failures if not each.known]
         if result.failures:
             from logitcheck.causes.choosing import name_causes
 
             name_causes(result)
-        for failure in result.failures:  # a known fault has been seen not to predict it
-            if any(failure.cause == guess.fault.cause for guess in known):
-                failure.cause, failure.is_predicted = None, False
+        if excuses:
+            excuses.unblame(result.failures)
         new = [_smallest(sender, group, run) for group in groups(result)]
         result.failures = new + excused
         found.extend(_saved(each) for each in new if each.request)
@@ -62,36 +59,12 @@ def fuzz(port: Port, run: Run, watching: Watching) -> tuple[PortResult, list[Sto
     return conclude(result, [] if found else checker.recorder.unmet, has_causes=True), found
 
 
-def _known_faults(sender: Sender, run: Run, result: PortResult) -> "list[Guess]":
-    """Those behind the listed vectors' failures. A fuzzed case has no id that could be listed."""
-    source, stored = source_of(replace(run, cases=None)), _fresh(result)
-    sender.send(source.batches(sender.own_ops), stored)
-    conclude(stored, (), source.known, source.unselected())
-    result.faults, result.problems = stored.faults, stored.problems
-    if unlisted := [each for each in stored.failures if not each.known]:
-        result.problems.append(
-            f"{run.known_failures} does not list {len(unlisted):,} of the vectors that fail, such "
-            f"as {unlisted[0].id}. `logitcheck run` shows them."
-        )
-    new = {each.cause for each in unlisted if each.is_predicted}
-    return [guess for guess in stored.faults if guess.fault.cause not in new]
-
-
-def _excuse(failures: list[Failure], known: "list[Guess]") -> None:
-    from logitcheck.causes.choosing import predicting
-
-    for failure in failures:
-        if guess := predicting(failure, known):
-            failure.known, failure.cause = True, guess.fault.cause
-            failure.seen = failure.request = failure.block = None
-
-
-def _fresh(result: PortResult) -> PortResult:
-    return PortResult(result.name, result.standard, result.replay)
-
-
 def _search(
-    sender: Sender, run: Run, result: PortResult, watching: Watching, known: "list[Guess]"
+    sender: Sender,
+    run: Run,
+    result: PortResult,
+    watching: Watching,
+    excuse: Callable[[list[Failure]], None],
 ) -> None:
     hello, wanted = sender.hello, run.cases or 0
     ops = [op for op in OPS if op in hello.ops and op in (*(run.op or OPS), *sender.own_ops)]
@@ -104,8 +77,7 @@ def _search(
     while done < wanted and idle < 3 * _ROUND and len(new) < _MOST_FAILURES:
         batches, before, seen = scenes.round(wanted - done), done, len(result.failures)
         sender.send(batches, result)
-        if known:
-            _excuse(result.failures[seen:], known)
+        excuse(result.failures[seen:])
         new += [each for each in result.failures[seen:] if not each.known]
         totals = result.totals
         done = totals.total() - totals["skipped"]
@@ -192,7 +164,7 @@ def _smallest(sender: Sender, group: Group, run: Run) -> Failure:
 
     def still_fails(request: Request) -> bool:
         nonlocal best
-        trial = _fresh(result)
+        trial = PortResult(result.name, result.standard, result.replay)
         with suppress(Ambiguous):
             sender.send([case_of(id_for(request, "fuzz"), request)], trial)
         for each in trial.failures:

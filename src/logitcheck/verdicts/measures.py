@@ -84,7 +84,7 @@ def oddness(request: Request | None) -> float:
     """By how many powers of ten its logits or its temperature lie outside everyday use."""
     if not (request and request.size):
         return 0
-    logits = np.abs(request.array("logits") if request.size <= 5000 else np.zeros(1))
+    logits = np.abs(request.array("logits"))
     t = request["temperature"] if 0 < request["temperature"] < math.inf else 1
     size = max(logits[logits < np.inf].max(initial=0) / 30, t / 4, 0.25 / t, 1)
     return min(math.log10(size), 4) + (request.size > 5000)

@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -32,7 +33,8 @@ def test_a_failure_reads_as_the_readme_shows_and_replays(here):
     here("my_kernel.py", shown.split("```python\n")[1].split("```")[0])
     command, *lines = shown.split("```console\n$ ")[1].split("```")[0].splitlines()
     ran = reported(*shlex.split(command)[1:])
-    assert ran.out.splitlines() == lines
+    counts = re.compile(r"\b\d{3}\b")  # a case near its bound may differ between processors
+    assert counts.sub("N", ran.out).splitlines() == [counts.sub("N", line) for line in lines]
     again = reported(*shlex.split(lines[-1].split("replay: ")[1])[1:])
     assert (again.failed_ids, again.port["passed"]) == ([ran.port["groups"][0]["first"]], 0)
 

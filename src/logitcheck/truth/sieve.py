@@ -26,6 +26,7 @@ from .reductions import unreduced
 _BLOCK = 2**18  # logits; so many that a thread seldom needs the GIL
 # Within these limits no bound can accept a plainly wrong answer (BND-10).
 _LONGEST, _HIGHEST_LEVEL, _FURTHEST_FACTOR = 2**19, 2.0**12, 2.0**30
+_FIRST = 8192  # candidates, which are enough for a lower limit of a sum over the row
 _NOT_SIEVED = ("weight", "z_loss", "softcap")
 
 
@@ -35,6 +36,10 @@ class _QuickRows(PlainRows):
     def _evaluate(self) -> None:
         self._gaps, self._weights, self._rest = self._weighed()
         self.log_total = np.log1p(self._rest, dtype=float).astype(self.logits.dtype)
+        if (
+            self.dtype.numpy == self.logits.dtype
+        ):  # for `_Left`, before the weights are written over
+            self.first_p = self._weights[:, :_FIRST] / (1 + self._rest)
 
     @cached_property
     def p(self) -> Real:  # type: ignore[override]
@@ -83,8 +88,10 @@ class _Left(_Least):
     def __init__(self, row: Any, grade: Any) -> None:
         super().__init__(row, grade)
         self.u = self.depth = 0.0
-        is_short = row.dtype.bits < 16  # storing then allows far more, so this is not worth finding
-        self.s = 0.0 if is_short else self.summing(2 * self.absorbed).astype(self.kind)
+        self.s = 0.0  # storing in 16 bits allows far more, so there this is not worth finding
+        if row.dtype.bits > 16:  # one of the first may be the top candidate, which does not count
+            absorbed = np.minimum(row.first_p, self.acc).sum(axis=1, keepdims=True) - self.acc
+            self.s = self.summing(2 * absorbed.clip(0)).astype(self.kind)
 
 
 class _Estimate(NamedTuple):

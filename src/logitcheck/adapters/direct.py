@@ -124,8 +124,8 @@ class Direct(Way):
         per, others = request.gives, request.shape_of("row")
         wanted = request.result_shape
         allowed = [wanted, (1,)] if per == "call" else [wanted]
-        if per == "row":  # with the axis kept
-            allowed.append(np.expand_dims(np.empty(others, bool), request["axis"]).shape)
+        if per == "row":
+            allowed.append(request.kept_shape)
         if per == "draw" and wanted[-1] == 1:
             allowed.append(others)
         if not any(shape in (each, each[lifted:]) for each in allowed):

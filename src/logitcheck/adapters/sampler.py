@@ -56,8 +56,7 @@ class Sampler(Direct):
         shaped, lifted = self._shaped(whole if self._draws_all else whole.replace(draws=1))
         chain, own = self._chain(rows, shaped)
         given, logits_view = self._settings(shaped) | chain, self._views(shaped, layout)
-        # A kernel takes its settings and its variates in the type that it computes in.
-        computing = "float64" if request.dtype.name == "float64" else "float32"
+        computing = request.dtype.computing.name  # of its settings and its variates
         random, generators = np.random.default_rng(seed), self.framework.generators(seed)
         calls = 1 if self._draws_all else -(-draws // copies)
         seeds = random.integers(2**32, size=calls).tolist() if calls > 1 else [seed]

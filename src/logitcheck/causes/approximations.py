@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from logitcheck.model.arrays import Floats
+from logitcheck.model.operations import OPERATIONS
 from logitcheck.model.requests import Request
 from logitcheck.verdicts.results import Failure
 
@@ -12,14 +13,12 @@ _NEARLY_ALL = 0.95
 
 
 def approximation(failures: list[Failure], passed: list[Request]) -> str | None:
-    """Of one operation's failures, each of which has been kept."""
+    """Of several failures of one operation, each of which has been kept."""
     op, plain = failures[0].op, [z for each in failures if len(z := _plain(each.request))]
-    if len(failures) < 5:
-        return None
     shares = np.array([_share_of_a_rounding(each) for each in failures])
     if not plain and np.mean(shares < 8) > _NEARLY_ALL and np.mean(shares > 1 / 32) > 0.5:
         return "cancellation/somewhere"
-    if len(plain) < 5 or op.endswith("_backward") or not all(f.error < 0.07 for f in failures):
+    if len(plain) < 5 or OPERATIONS[op].forward or not all(f.error < 0.07 for f in failures):
         return None
     if (
         op in ("softmax", "log_softmax")

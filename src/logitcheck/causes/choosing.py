@@ -8,7 +8,7 @@ import numpy as np
 
 from logitcheck.model.cases import UPSTREAM_VIEWS, VIEWS
 from logitcheck.model.ids import CaseId
-from logitcheck.model.operations import OPS
+from logitcheck.model.operations import GRADIENTS, OPS
 from logitcheck.model.requests import Request
 from logitcheck.verdicts.laws import twins
 from logitcheck.verdicts.measures import oddness
@@ -47,7 +47,7 @@ def name_causes(result: PortResult) -> None:
             parts[CaseId.parse(failure.id)[::3]].append(failure)
     naming = _Naming(result)
     # A whole row says more than one number does, and a result more than its gradient.
-    for op, dtype in product(sorted(OPS, key=lambda op: op.endswith("_backward")), _DTYPES):
+    for op, dtype in product(sorted(OPS, key=lambda op: op in GRADIENTS.values()), _DTYPES):
         if parts[op, dtype]:
             naming.explain(parts[op, dtype])
     # What gives wrong values may also be what hides a NaN.
@@ -92,7 +92,7 @@ def predicting(failure: Failure, known: list[Guess]) -> Guess | None:
 def _scenes(failures: list[Failure]) -> int:
     """How many unlike cases these are. Fuzzing draws many rows of one kind."""
     names = (CaseId.parse(each.id) for each in failures)
-    return len({each.name.partition("-")[0] if each.family == "fuzz" else each for each in names})
+    return len({each.scene if each.family == "fuzz" else each for each in names})
 
 
 def _hides(guess: Guess, request: Request | None) -> bool:
@@ -103,9 +103,8 @@ def _hides(guess: Guess, request: Request | None) -> bool:
 
 def _passed(result: PortResult, like: Failure) -> list[Right]:
     batches = (entry.batch for entry in result.entries if entry.op == like.op and entry.batch)
-    own = (
-        b for b in batches if b.request.dtype.name == CaseId.parse(like.id).dtype and not b.error
-    )
+    dtype = CaseId.parse(like.id).dtype
+    own = (b for b in batches if b.request.dtype.name == dtype and not b.error)
     return [
         Right(b.part([at]) if len(b.ids) > 1 else b, result.standard)
         for b in own
@@ -127,7 +126,8 @@ class _Naming:
             _name(result, failures, reason)  # the first few rows stand for the rest
             return
         wrong = [Wrong(each) for each in failures if each.seen]
-        failed = {(op.endswith("_backward"), CaseId.parse(each.id).family) for each in failures}
+        is_gradient = op in GRADIENTS.values()
+        failed = {(is_gradient, CaseId.parse(each.id).family) for each in failures}
         families = {
             CaseId.parse(e.ids[0]).family for e in result.entries if e.op == op and not e.skip
         }
@@ -141,7 +141,7 @@ class _Naming:
         self._attribute(wrong, list(dict.fromkeys([*found, *self.known])))
         if len(families) > 1:
             left = (case.failure for case in wrong if not case.failure.is_predicted)
-            self._in_vain |= {(op.endswith("_backward"), CaseId.parse(f.id).family) for f in left}
+            self._in_vain |= {(is_gradient, CaseId.parse(f.id).family) for f in left}
         # One that was not examined follows most of those that were, of its family or of them all.
         causes: dict[str, Counter[str | None]] = defaultdict(Counter)
         for case in wrong:

@@ -91,7 +91,7 @@ class Wrong:
             np.nan_to_num(each / scale, nan=1).clip(0, 1) for each in (harm, self.error)
         )
         is_enough = foreseen[self._at] * 30 >= done[self._at] or foreseen.max() >= done.max()
-        return bool(is_enough and self.moves([guess], 0.25))
+        return bool(is_enough and (harm > self.within / 4).any())
 
     def fitted(self, guess: Guess, others: Guesses) -> Guess | None:
         """With the most harmless constant that takes the worst element as far as it went."""

@@ -12,6 +12,7 @@ from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 from logitcheck.reference.gradients import times
 from logitcheck.reference.operations import gaps_of
+from logitcheck.truth.adjusting import recent, whole_order
 
 _SIMULATED = (
     "softmax", "log_softmax", "logsumexp", "entropy", "filter", "sample",
@@ -173,13 +174,8 @@ class Simulation:
     def chain(self, preferred: Floats | None) -> Floats:
         """One row's probabilities after filtering. Of tied candidates, the preferred stay."""
         r, at, self.preferred = self.r, self.at, preferred
-        unnamed = (each for each in ADJUSTMENTS if each not in r["order"])
-        order = at("order", (*unnamed, *r["order"]))
-        history, window = np.array(r["history"], int), r["penalty_window"]
-        at("history", history)
-        start = 0 if window is None else max(len(history) - window, 0)
-        recent = at("recent", history[start:])
-        counts = at("counts", np.bincount(recent, minlength=self.n))
+        order, self.history = at("order", whole_order(r)), np.array(r["history"], int)
+        counts = at("counts", np.bincount(at("recent", recent(r)), minlength=self.n))
         z, t = r.array("logits"), r["temperature"] or 1.0
         self.adjusted = z  # what the first filter gets
         self.seen = 1.0  # the temperature that a step sees
@@ -189,7 +185,7 @@ class Simulation:
             if step == "temperature":
                 self.seen = t
             elif step in CUTS and step in r.settings and not r.is_greedy:
-                z = at("left", np.where(at("keeps", self._cut(step, preferred)), z, -np.inf))
+                z = at("left", np.where(at("keeps", self._cut(step)), z, -np.inf))
             elif step == "repetition_penalty" and r.is_on(step):
                 z = np.where(counts, at(step, np.where(z > 0, z / self.value, z * self.value)), z)
             elif step == "logit_bias" and r.is_on(step):
@@ -200,21 +196,20 @@ class Simulation:
                 z = z - how_often * self.value * self.seen
         self.before, self.adjusted = z, self.adjusted if hasattr(self, "keeps") else z
         if r.is_greedy:
-            z = at("greedy", np.where(self._ranks(z, preferred) == 0, z, -np.inf))
+            z = at("greedy", np.where(self._ranks(z) == 0, z, -np.inf))
         self.final = z
         return np.ravel(at("filtered", self.softmax(z[None], t)[0]))
 
-    def _ranks(self, z: Floats, preferred: Floats | None) -> Any:
-        self.ranking = (
-            np.argsort(-z, kind="stable") if preferred is None else np.lexsort((-preferred, -z))
-        )
+    def _ranks(self, z: Floats) -> Any:
+        ties = () if self.preferred is None else (-self.preferred,)
+        self.ranking = np.lexsort((*ties, -z))
         self.rank = np.empty_like(self.ranking)
         self.rank[self.ranking] = self.index
         return self.rank
 
-    def _cut(self, step: str, preferred: Floats | None) -> Any:
+    def _cut(self, step: str) -> Any:
         z, value, at = self.before, self.value, self.at
-        rank = self._ranks(z, preferred)
+        rank = self._ranks(z)
         self.relative = np.exp(gaps_of(z, z.max(keepdims=True), self.seen))
         if step == "top_k":
             return at(step, rank < (value or self.n))

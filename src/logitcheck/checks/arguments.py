@@ -9,7 +9,6 @@ from logitcheck.inputs import rows
 from logitcheck.inputs.chain import by_row
 from logitcheck.inputs.tables import Table
 from logitcheck.model.operations import ENGINE_ORDERS, REDUCTIONS, SETTINGS
-from logitcheck.model.precision import DTYPES
 from logitcheck.model.requests import Request
 
 
@@ -52,14 +51,12 @@ def with_settings(like: Request, table: Table, settings: dict[str, Any]) -> Requ
             values = rows.targets_for(table, values, request["ignore_index"])
         elif values.shape == wanted or (name == "upstream" and values.size == 1):
             values = np.broadcast_to(values.reshape(()) if values.size == 1 else values, wanted)
-        elif request.per(name) != "row" or values.shape != _kept(request):
+        elif request.per(name) != "row" or values.shape != request.kept_shape:
             raise ValueError(f"{name} must have shape {wanted}, not {values.shape}")
         request = request.replace(**{name: values.reshape(wanted)})
-    # A kernel takes its temperature in the type that it computes in.
-    computing = DTYPES["float32"] if like.dtype.bits < 16 else like.dtype
     for each in (request.settings, *request["per_row"]):
         each["temperature"] = rows.temperature_in(
-            computing, each.get("temperature", request["temperature"]), [like.op]
+            like.dtype.computing, each.get("temperature", request["temperature"]), [like.op]
         )
     return request
 
@@ -73,13 +70,8 @@ def _listed(value: Any) -> Any:
 
 def result_by_row(like: Request, got: Any) -> Any:
     per, wanted = like.gives, like.result_shape
-    if got.shape not in (wanted, {"row": _kept(like), "call": (1,)}.get(per)):
+    if got.shape not in (wanted, {"row": like.kept_shape, "call": (1,)}.get(per)):
         is_total = per == "row" and "reduction" in like.operation.takes and got.size == 1
         hint = '. For a mean, give reduction="mean"' if is_total else ""
         raise AssertionError(f"the result has shape {got.shape}, not {wanted}{hint}")
     return like.by_row(got, per)
-
-
-def _kept(request: Request) -> tuple[int, ...]:
-    """The shape of a value for each row, with the axis kept."""
-    return np.expand_dims(np.empty(request.shape_of("row"), bool), request["axis"]).shape

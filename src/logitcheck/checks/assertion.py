@@ -96,40 +96,37 @@ def assert_conforms(
         whole = with_settings(like, table, settings)
         answers = result_by_row(whole, got)
         answers = of_logits(answers) if returns == "logits" else answers
-        judged = _judged_whole(whole, table, answers, standard)
+        first = _judged_whole(whole, table, answers, standard)
     except CannotCheck as reason:
         raise ValueError(str(reason)) from None
 
-    if wrong := [each for each in judged if each.miss]:
+    if first and first.miss:
         what = " ".join([f"{op} in {kind} is outside the {grade} bound", *standard.qualifiers()])
-        count = f"in {sum(each.rows for each in wrong):,} of {table.row_count:,} rows"
+        count = f"in {first.rows:,} of {table.row_count:,} rows"
         if whole.gives == "call":
             count = f"as the {whole['reduction']} of {table.row_count:,} rows"
-        first = min(wrong, key=lambda each: each.row)
         raise AssertionError(f"{what} {count}. {_described(first, standard)}")
-    if judged:
+    if first:
         raise ValueError(
-            f"row {min(each.row for each in judged)} could not be judged: {VAGUE.format(grade)}. "
+            f"row {first.row} could not be judged: {VAGUE.format(grade)}. "
             "Try a higher grade, or a smaller rtol or atol."
         )
 
 
 def _judged_whole(
     whole: Request, table: Table, answers: Any, standard: Standard
-) -> "list[_Unpassed]":
+) -> "_Unpassed | None":
     if (is_clear := cleared(whole, answers, standard)).all():
-        return []
+        return None
     if whole.is_reduced:  # the divisor of a mean needs valid targets and weights
         deque(_batches(whole.replace(reduction=None, upstream=None), table, standard), maxlen=0)
     if is_mean_of_nothing(whole):
         whole = whole.replace(masked=True)
         case = Stored(id="", clauses=(), note="", request=whole, expect=expect(whole))
         miss = judge_values(case, whole.flat(answers.astype(float))[None], standard).misses.get(0)
-        return [_Unpassed(0, table.row_count, whole, miss)] if miss else []
+        return _Unpassed(0, table.row_count, whole, miss) if miss else None
     if whole.gives != "call":
-        return list(
-            _judged(_batches(unreduced(whole), table, standard), answers, standard, is_clear)
-        )
+        return _judged(_batches(unreduced(whole), table, standard), answers, standard, is_clear)
 
     dtype = DTYPES[standard.result_dtype or whole.dtype.name]
 
@@ -139,7 +136,7 @@ def _judged_whole(
 
     seen = screen_total(parts, dtype.round(answers).item(), standard)
     miss = value_miss(whole, seen.map(np.ravel)) if seen.wrong.any() else None
-    return [_Unpassed(0, 1, whole, miss)] if miss or says_nothing(whole, seen) else []
+    return _Unpassed(0, 1, whole, miss) if miss or says_nothing(whole, seen) else None
 
 
 def _batches(whole: Request, table: Table, standard: Standard) -> Iterator[tuple[RowIds, Batch]]:
@@ -196,7 +193,9 @@ def _described(first: _Unpassed, standard: Standard) -> str:
 
 def _judged(
     batches: Iterable[tuple[RowIds, Batch]], answers: Any, standard: Standard, is_clear: Flags
-) -> Iterator[_Unpassed]:
+) -> _Unpassed | None:
+    """The wrong rows, or if there are none, the vague ones."""
+
     def judged(job: tuple[RowIds, Batch]) -> list[_Unpassed]:
         ids, batch = job
         if not (left := np.flatnonzero(~is_clear[ids.numbers]).tolist()):
@@ -215,4 +214,4 @@ def _judged(
         earlier = first.get(bool(each.miss), each._replace(rows=0))
         lowest = each if each.row < earlier.row else earlier
         first[bool(each.miss)] = lowest._replace(rows=earlier.rows + each.rows)
-    return iter(first.values())
+    return first.get(True) or first.get(False)

@@ -126,9 +126,9 @@ class Scenes:
                 yield case_of(pattern, request)
 
     def follow(self, batches: list[Batch], closest: list[str]) -> None:
-        wanted = {CaseId.parse(each).name.partition("-")[0]: each for each in closest}
+        wanted = {CaseId.parse(each).scene: each for each in closest}
         for batch in batches:
-            case_id = wanted.get(CaseId.parse(batch.ids[0]).name.partition("-")[0])
+            case_id = wanted.get(CaseId.parse(batch.ids[0]).scene)
             if case_id and case_id in (ids := list(batch.ids)):
                 row = batch.request_at(ids.index(case_id))
                 if not (row.shape or row.is_reduced or row.operation.filters):

@@ -90,9 +90,9 @@ class Recorder:
         from logitcheck.causes.replies import cause_of
 
         case_id, op, size = batch.ids[index], batch.request.op, batch.request.size // len(batch.ids)
-        own = _applying(batch.clauses, standard.grade, is_timed=miss.kind == "hang")
-        if batch.request.dtype.bits > 16:  # ALG-5 is about 16-bit sums
-            own = tuple(each for each in own if each != "ALG-5") or own
+        beside = [] if miss.kind == "hang" else ["LAW-8"]  # which is about time
+        beside += [] if batch.request.dtype.bits < 16 else ["ALG-5"]  # and this about 16-bit sums
+        own = _applying(batch.clauses, standard.grade, *beside)
         clauses = tuple(dict.fromkeys([miss.clause or own[0], *own]))
         failure = Failure(
             case_id, op, clauses, batch.note, size, miss.detail, miss.kind, miss.output
@@ -120,10 +120,9 @@ class Recorder:
         return failure
 
 
-def _applying(clauses: tuple[str, ...], grade: str, *, is_timed: bool = True) -> tuple[str, ...]:
-    """Less those that hold at `strict` alone, and the one on time if that is not what failed."""
-    idle = [] if is_timed else ["LAW-8"]
-    idle += [] if grade == "strict" else ["ALG-6", "ALG-7", "ALG-8"]
+def _applying(clauses: tuple[str, ...], grade: str, *idle: str) -> tuple[str, ...]:
+    """Less the idle ones, and those that hold at `strict` alone."""
+    idle += () if grade == "strict" else ("ALG-6", "ALG-7", "ALG-8")
     return tuple(each for each in clauses if each not in idle) or clauses
 
 

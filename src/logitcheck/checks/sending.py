@@ -165,16 +165,9 @@ class Sender:
                 yield self._parcel(fitted)
 
     def _parcel(self, batch: Batch) -> Parcel:
-        is_block = (
-            isinstance(batch, Screened)
-            and batch.request.shape
-            and not batch.request.operation.filters
-        )
-        return (
-            Matrix(batch)
-            if isinstance(batch, Screened) and is_block and self._takes_matrices
-            else batch
-        )
+        request = batch.request
+        may_be_matrix = self._takes_matrices and request.shape and not request.operation.filters
+        return Matrix(batch) if isinstance(batch, Screened) and may_be_matrix else batch
 
     def _fitted(self, batch: Batch) -> Batch | str:
         """The batch within the port's limits, or why it cannot be."""

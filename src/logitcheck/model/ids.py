@@ -20,6 +20,11 @@ class CaseId(NamedTuple):
         """What the cases that differ only in name share."""
         return self.op, self.family, self.dtype
 
+    @property
+    def scene(self) -> str:
+        """What the rows that were fuzzed together share of their names."""
+        return self.name.partition("-")[0]
+
     def __str__(self) -> str:
         return "/".join(self)
 

@@ -49,6 +49,11 @@ class Dtype:
     def __str__(self) -> str:
         return self.name
 
+    @property
+    def computing(self) -> "Dtype":
+        """The type that a kernel computes in, for logits of this one."""
+        return DTYPES["float32"] if self.bits < 16 else self
+
     @cached_property
     def numpy(self) -> Any:
         import numpy as np

@@ -136,6 +136,11 @@ class Request:
         return self.shape_of(self.gives)
 
     @property
+    def kept_shape(self) -> tuple[int, ...]:
+        """That of a value for each row, with the axis kept."""
+        return np.expand_dims(np.empty(self.shape_of("row"), bool), self["axis"]).shape
+
+    @property
     def gives_one_number(self) -> bool:
         """WIRE-3: whether the result is a bare number, not an array."""
         return self.gives == "call" or (self.gives == "row" and self.shape is None)

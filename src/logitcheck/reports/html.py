@@ -83,7 +83,7 @@ def _listed(failures: list[Failure], most: int) -> list[Failure]:
 
 
 def _closest(result: PortResult) -> str:
-    share, case = max(worst[2:] for worst in result.worst.values())
+    share, case = result.closest
     if share <= 1:
         return f"The closest case uses {share:.3g} of its bound: {case}"
     how_far = f"{share:.3g} times its bound" if share < math.inf else "beyond any bound"

@@ -1,7 +1,6 @@
 """What failures have in common that the passing cases do not. Each statement is an observation."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
 
 import numpy as np
 
@@ -12,26 +11,24 @@ from logitcheck.verdicts.results import Failure, PortResult
 _SAID = {"masked": "masks", "temperature": "T other than 1", "axis": "several rows"}
 
 
-@cache
-def _measures() -> dict[str, tuple[Callable[[Request], float], float]]:
-    """What may have a threshold, with the value from which that is worth saying."""
+def _finite(request: Request) -> np.ndarray:
+    logits = request.array("logits")
+    return np.append(logits[np.isfinite(logits)], logits.max())
 
-    def finite(request: Request) -> np.ndarray:
-        logits = request.array("logits")
-        return np.append(logits[np.isfinite(logits)], logits.max())
 
-    return {
-        "rows longer than {:,.0f}": (lambda r: r.row_length, 8),
-        "with a T below {:.3g}": (lambda r: -r["temperature"], -0.3),
-        "with a T above {:.3g}": (lambda r: r["temperature"], 4),
-        "with a largest logit above {:.3g}": (lambda r: finite(r).max(), 10),
-        "with a largest logit below {:.3g}": (lambda r: -finite(r).max(), 10),
-        "with logits beyond ±{:.3g}": (lambda r: np.abs(finite(r)).max(), 10),
-        "with logits over {:.3g} apart, after T": (
-            lambda r: np.ptp(finite(r)) / (r["temperature"] or 1),
-            10,
-        ),
-    }
+# What may have a threshold, with the value from which that is worth saying.
+_MEASURES: dict[str, tuple[Callable[[Request], float], float]] = {
+    "rows longer than {:,.0f}": (lambda r: r.row_length, 8),
+    "with a T below {:.3g}": (lambda r: -r["temperature"], -0.3),
+    "with a T above {:.3g}": (lambda r: r["temperature"], 4),
+    "with a largest logit above {:.3g}": (lambda r: _finite(r).max(), 10),
+    "with a largest logit below {:.3g}": (lambda r: -_finite(r).max(), 10),
+    "with logits beyond ±{:.3g}": (lambda r: np.abs(_finite(r)).max(), 10),
+    "with logits over {:.3g} apart, after T": (
+        lambda r: np.ptp(_finite(r)) / (r["temperature"] or 1),
+        10,
+    ),
+}
 
 
 @np.errstate(all="ignore")
@@ -60,7 +57,7 @@ def _traits(failed: list[Request], passed: list[Request]) -> Iterator[str]:
     for name in failed[0].settings:
         if all(r.is_on(name) for r in failed) and narrows([r for r in passed if r.is_on(name)]):
             yield f"with {_SAID.get(name, name)}"
-    for words, (measure, notable) in _measures().items():
+    for words, (measure, notable) in _MEASURES.items():
         if not (least := np.min([measure(r) for r in failed])) > notable:
             continue
         values = list(map(measure, passed))

@@ -81,7 +81,7 @@ def _accuracy(result: PortResult) -> list[str]:
         whole = columns(rows, left=(0, 2, 4))
         narrow = columns([[*row[:2], *row[3:]] for row in rows], left=(0, 3))
         return [f"  {line}" for line in (whole if max(map(len, whole)) < _WIDTH - 1 else narrow)]
-    share, case = max(worst[2:] for worst in result.worst.values())
+    share, case = result.closest
     said = f"worst error: {share:.3g} of its bound, at {case}"
     return [] if result.exit_status == 1 else _wrapped(said, "  ")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from logitcheck.model.arrays import Floats
+from logitcheck.model.arrays import Floats, Indexes
 from logitcheck.model.operations import ADJUSTMENTS, CUTS, STEPS
 from logitcheck.model.requests import Request
 
@@ -23,12 +23,22 @@ def is_adjusted(request: Request) -> bool:
     return request.operation.filters and any(map(request.is_on, ADJUSTMENTS))
 
 
+def whole_order(row: Request) -> tuple[str, ...]:
+    """ADJ-5: the adjustments that its order leaves out run first."""
+    return (*(each for each in ADJUSTMENTS if each not in row["order"]), *row["order"])
+
+
+def recent(row: Request) -> Indexes:
+    """ADJ-4: the part of its history that counts."""
+    history, window = np.array(row["history"], np.intp), row["penalty_window"]
+    return history if window is None else history[max(len(history) - window, 0) :]
+
+
 @np.errstate(all="ignore")
 def _adjusted(row: Request) -> tuple[Floats, Floats]:
     """The blur is that of BND-13."""
-    z, history, window = row.array("logits").flatten(), row["history"], row["penalty_window"]
-    recent = history if window is None else history[max(len(history) - window, 0) :]
-    seen, counts = np.unique(np.array(recent, np.intp), return_counts=True)
+    z = row.array("logits").flatten()
+    seen, counts = np.unique(recent(row), return_counts=True)
     biased = np.array(list(row["logit_bias"]), np.intp)
     additions = {
         "logit_bias": (biased, np.array(list(row["logit_bias"].values()))),
@@ -36,7 +46,7 @@ def _adjusted(row: Request) -> tuple[Floats, Floats]:
         "frequency_penalty": (seen, -row["frequency_penalty"] * counts),
     }
     blur, unit, r = np.zeros_like(z), 1.0, row["repetition_penalty"]
-    for step in (*(each for each in ADJUSTMENTS if each not in row["order"]), *row["order"]):
+    for step in whole_order(row):
         if step == "temperature":
             unit = row[step] or 1.0
         elif step == "repetition_penalty" and row.is_on(step):

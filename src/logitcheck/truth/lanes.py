@@ -67,7 +67,7 @@ class _Recording(PlainRows):
 
 def _sums(request: Request) -> Iterator[NDArray[Any]]:
     """The terms of each sum, in the type that sums."""
-    rows, kind = _Recording(request), "float64" if request.dtype.name == "float64" else "float32"
+    rows, kind = _Recording(request), request.dtype.computing.name
     yield np.nan_to_num(rows.unmasked(np.exp(-rows.distance))).astype(kind)
     formula = FORMULAS[request.op]
     rows.summed = formula.other_sums(rows)

@@ -36,9 +36,8 @@ class _QuickRows(PlainRows):
     def _evaluate(self) -> None:
         self._gaps, self._weights, self._rest = self._weighed()
         self.log_total = np.log1p(self._rest, dtype=float).astype(self.logits.dtype)
-        if (
-            self.dtype.numpy == self.logits.dtype
-        ):  # for `_Left`, before the weights are written over
+        # For `_Left`, before the weights are written over.
+        if self.dtype.numpy == self.logits.dtype:
             self.first_p = self._weights[:, :_FIRST] / (1 + self._rest)
 
     @cached_property
@@ -107,12 +106,15 @@ def cleared(whole: Request, got: Any, standard: Standard) -> Flags:
     if standard.grade != "accurate" or standard.is_widened or not _is_ordinary(whole, dtype):
         return found
     may_be_narrow = whole.dtype.bits <= 24 and whole.row_length >= (64 if dtype.bits < 16 else 4096)
+    request = unreduced(whole)
     for bounds in (_Left, _Least) if may_be_narrow else (_Least,):
-        sieve = _Sieve(unreduced(whole), dtype, bounds)
+        sieve = _Sieve(request, dtype, bounds)
         if whole.gives == "call":
-            found |= found.all() or sieve.clears_total(dtype.round(got).item())
+            found[0] = sieve.clears_total(dtype.round(got).item())
         else:
             sieve.clear_rows(got, found)
+        if found.all():
+            break
     return found
 
 

@@ -52,8 +52,7 @@ class _Ids:
 
 def apply(known: Sequence[Known], result: PortResult, unselected: Iterable[str]) -> None:
     """Excuse the listed failures. An entry for cases that this run left out is left alone."""
-    own = [each for each in known if each.port in (None, section(result))]
-    if not own:
+    if not (own := _own(known, result)):
         return
     failures = {failure.id: failure for failure in result.failures}
     failed, passed = _Ids(failures), _Ids(result.passed_ids())
@@ -73,8 +72,13 @@ def apply(known: Sequence[Known], result: PortResult, unselected: Iterable[str])
 
 
 def is_listed(known: Sequence[Known], result: PortResult, case_id: str) -> bool:
-    ids, ports = _Ids([case_id]), (None, section(result))
-    return any(ids.matching(each.pattern) for each in known if each.port in ports)
+    ids = _Ids([case_id])
+    return any(ids.matching(each.pattern) for each in _own(known, result))
+
+
+def _own(known: Sequence[Known], result: PortResult) -> list[Known]:
+    ports = None, section(result)
+    return [each for each in known if each.port in ports]
 
 
 def section(result: PortResult) -> str:

@@ -10,6 +10,7 @@ from logitcheck.model.arrays import Flags, Floats, expand
 from logitcheck.model.cases import Expect
 from logitcheck.model.precision import Standard
 from logitcheck.model.requests import Request
+from logitcheck.truth.bounds import probability_range
 from logitcheck.truth.screen import Comparison
 
 from .wording import number
@@ -73,7 +74,8 @@ def value_miss(request: Request, compared: Comparison) -> Miss:
         and request.op in ("softmax", "filter")
         and compared.got[at] > 1
     ):
-        room += f", and no probability is above {number(1 + 4 * request.dtype.out, request.dtype)}"
+        _, highest = probability_range(request.dtype, Standard())
+        room += f", and no probability is above {number(highest, request.dtype)}"
     place = "" if request.gives_one_number else f"   at index {at}"
     others = f" and {count - 1:,} more" if count > 1 else ""
     return Miss(

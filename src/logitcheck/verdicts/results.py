@@ -98,6 +98,11 @@ class PortResult:
         return 2 if self.obstacles or self.unmet else 0
 
     @property
+    def closest(self) -> tuple[float, str]:
+        """The largest share of its bound that an answer used, and its case."""
+        return max(worst[2:] for worst in self.worst.values())
+
+    @property
     def verdict(self) -> str:
         return ("conforms", "fails", "unchecked")[self.exit_status]
 
